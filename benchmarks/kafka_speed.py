@@ -17,8 +17,8 @@ from river import linear_model, preprocessing
 import ocmo
 from benchmarks.common import parser, print_table
 from ocmo.consumers import LabelJoiner, consume_kafka
-from ocmo.consumers._handler import Handler
-from ocmo.consumers._quix_app import application
+from ocmo.consumers.handler import Handler
+from ocmo.consumers.kafka._quix_app import application
 from tests.consumers.broker import Topic, running_broker
 from tests.helpers import linear_rows
 

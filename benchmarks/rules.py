@@ -5,11 +5,11 @@ import functools
 import numpy as np
 from scipy.special import expit, logit
 
-import ocmo
 from benchmarks import datasets
 from benchmarks.common import print_table, run_parts
 from ocmo import cpe, metrics, thresholds
-from ocmo._rows.frames import as_batch
+from ocmo.base.rows.frames import as_batch
+from ocmo.base.served import Replay
 
 METRICS = {"F1": metrics.F1(), "H-mean": metrics.HMean(), "Q-mean": metrics.QMean(), "MCC": metrics.MCC()}
 
@@ -52,7 +52,9 @@ def as_logits(scores, _y):
 
 
 def scores_before_learning(model, X, y):
-    return ocmo.ThresholdClassifier(model, rule=thresholds.Fixed())._learn_batch(as_batch(X), y, None)[0]
+    replay = Replay(as_batch(X), y, np.ones(len(y)))
+    model.replay(replay)
+    return replay.scores
 
 
 def after_platt(scores, y):
@@ -117,7 +119,7 @@ def other_goals(folder):
         for rule, (scores, y) in zip(rules, streams, strict=True):
             rule.decide_update_many(scores, y)
         slack = [goal.slack(*rule.confusion) for rule in rules]
-        return goal._describe(), *(f"{figure(slack):+.5f}" for figure in (min, np.median, max))
+        return goal.describe(), *(f"{figure(slack):+.5f}" for figure in (min, np.median, max))
 
     goals = [metrics.PrecisionAtRecall(recall) for recall in (0.5, 0.8, 0.95)]
     goals += [goal(rate) for goal in (metrics.RecallAtFPR, metrics.AlertRate) for rate in (0.001, 0.01, 0.1)]

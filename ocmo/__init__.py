@@ -6,18 +6,20 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from ocmo import baselines, batch, consumers, cpe, evaluate, io, metrics, thresholds
+    from ocmo import base, baselines, batch, consumers, cpe, evaluate, features, io, metrics, thresholds
     from ocmo.classifier import ThresholdClassifier
-    from ocmo.io.saved import from_bytes, load, save, to_bytes
+    from ocmo.persist.saved import from_bytes, load, save, to_bytes
 
 __version__ = "0.1.0"
 __all__ = [
     "ThresholdClassifier",
+    "base",
     "baselines",
     "batch",
     "consumers",
     "cpe",
     "evaluate",
+    "features",
     "from_bytes",
     "io",
     "load",
@@ -29,7 +31,7 @@ __all__ = [
 
 # Names load on first use, so that the command line starts without numba and river.
 _HOMES = {"ThresholdClassifier": "classifier"} | dict.fromkeys(
-    ["save", "load", "to_bytes", "from_bytes"], "io.saved"
+    ["save", "load", "to_bytes", "from_bytes"], "persist.saved"
 )
 
 

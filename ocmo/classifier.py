@@ -1,26 +1,33 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, Self
 
 import numpy as np
 from river import base
 
-from ocmo._alignment import aligned, aligned_many
-from ocmo._labels import Labels
-from ocmo._params import FLAG, HASHABLE, MAX_WEIGHT, Allowed, Setting, check_weight, check_weights, choice
-from ocmo._rows.batches import Batch
-from ocmo._rows.frames import as_batch
-from ocmo._state import Stateful
-from ocmo._warm_up import warm_model, warm_rule
-from ocmo.cpe import Logistic
-from ocmo.cpe._foreign import MODEL, as_scorer, refuse_infinity
-from ocmo.cpe._learner import Learner, require_probabilities
-from ocmo.metrics import ConfusionMatrix, Metric
-from ocmo.metrics._names import MetricLike, name_of
-from ocmo.thresholds import Adaptive, Rule
-from ocmo.thresholds._kernels import DECIDE_NOW, served_as
+from ocmo.base import ConfusionMatrix, Metric, Rule, Scorer, Served, Stateful
+from ocmo.base.calls import offer
+from ocmo.base.labels import Labels
+from ocmo.base.rows.batches import Batch
+from ocmo.base.rows.frames import as_batch
+from ocmo.base.scorer import probability_of_each, require_probabilities
+from ocmo.base.served import Replay
+from ocmo.common import checks
+from ocmo.common.checks import FLAG, HASHABLE, MAX_WEIGHT, Setting, check_weight, check_weights
+from ocmo.common.times import parse_time
+from ocmo.cpe import Calibrated, Logistic, Precomputed
+from ocmo.cpe.compiled import CompiledLearner
+from ocmo.cpe.foreign import MODEL, as_scorer, refuse_infinity
+from ocmo.features import Reader
+from ocmo.metrics.names import MetricLike, as_objective, name_of
+from ocmo.replay import Replayer
+from ocmo.thresholds import Adaptive, Fixed
+from ocmo.thresholds.alignment import aligned, aligned_many
+from ocmo.thresholds.compiled import CompiledRule
+
+_EVENT_CALLS = ("score_one", "predict_one", "serve_one", "learn_one")
 
 
 class ThresholdClassifier(Stateful, base.Wrapper[Any], base.MiniBatchClassifier):
@@ -37,14 +44,17 @@ class ThresholdClassifier(Stateful, base.Wrapper[Any], base.MiniBatchClassifier)
         Short for `thresholds.Adaptive` with this metric: a name such as "f1" or "hmean", one of
         `ocmo.metrics`, or river's own. F1 if neither this nor `rule` is given.
     rule
-        One of `ocmo.thresholds`, in place of `metric`.
-    pos_label
-        The positive label. False/True, 0/1, -1/+1 and no/yes need none.
+        One of `ocmo.thresholds` or another `base.Rule`, in place of `metric`.
+    pos_label, neg_label
+        The two labels. The usual pairs, such as False/True and no/yes, need neither. Without
+        `neg_label`, a negative answer is a guess or False until that label has been seen.
     proba
         "aligned" shifts the odds so that the threshold lands on 0.5, because much of river takes the
         argmax of `predict_proba_one` as the decision. "raw" gives the model's own probabilities.
     frozen
         Learn the threshold only, and leave the model as it is.
+    features
+        A `features.Reader`, which says how to read raw events: text as words, numbers as categories.
 
     Examples
     --------
@@ -57,11 +67,14 @@ class ThresholdClassifier(Stateful, base.Wrapper[Any], base.MiniBatchClassifier)
     1250.0
     """
 
+    transient = ("labels", "_scorer", "_rule", "_is_overridden", "_is_plain", "_is_direct")
     classifier = Setting(MODEL, mutable=False)
-    rule: Setting[Rule] = Setting(Allowed("one of ocmo.thresholds", lambda rule: isinstance(rule, Rule)))
+    rule = Setting(checks.instance_of(Rule, "one of ocmo.thresholds, or another ocmo.base.Rule"))
     pos_label = Setting(HASHABLE, mutable=False)
-    proba = Setting(choice("aligned", "raw"))
+    neg_label = Setting(HASHABLE, mutable=False)
+    proba = Setting(checks.choice("aligned", "raw"))
     frozen = Setting(FLAG)
+    features = Setting(checks.optional(checks.instance_of(Reader, "an ocmo.features.Reader")))
 
     def __init__(
         self,
@@ -70,8 +83,10 @@ class ThresholdClassifier(Stateful, base.Wrapper[Any], base.MiniBatchClassifier)
         *,
         rule: Rule | None = None,
         pos_label: Any = None,
+        neg_label: Any = None,
         proba: str = "aligned",
         frozen: bool = False,
+        features: Reader | None = None,
     ) -> None:
         if metric is not None and rule is not None:
             raise ValueError(
@@ -79,59 +94,65 @@ class ThresholdClassifier(Stateful, base.Wrapper[Any], base.MiniBatchClassifier)
             )
         self.classifier = Logistic() if classifier is None else classifier
         self.rule = Adaptive("f1" if metric is None else metric) if rule is None else rule
-        self.pos_label = pos_label
-        self.proba = proba
-        self.frozen = frozen
-        self._labels = self._first_labels()
+        self.pos_label, self.neg_label = pos_label, neg_label
+        self.proba, self.frozen, self.features = proba, frozen, features
         self._scorer = as_scorer(self.classifier)
-        self._configure()
+        self.labels = self._first_labels()
+        self.configure()
 
     def _first_labels(self) -> Labels:
-        inner = self.classifier._labels if isinstance(self.classifier, Learner) else Labels()
-        named = {self.pos_label, self.metric.pos_val, inner.declared} - {None}
-        if len(named) > 1:
-            listed = " and ".join(sorted(map(repr, named)))
-            raise ValueError(f"ThresholdClassifier: pos_label, the metric and the model disagree: {listed}")
-        positive = named.pop() if named else None
-        return inner if positive == inner.declared else Labels(positive)
+        inner = self._scorer.labels
+        named = {"pos_label": self.pos_label, "the metric": self.metric.pos_val, "the model": inner.declared}
+        positive = checks.agreed("ThresholdClassifier", named)
+        labels = inner if positive == inner.declared else Labels(positive)
+        if self.neg_label is None:
+            return labels
+        labels, is_positive = labels.read(self.neg_label)
+        if is_positive:
+            raise ValueError(f"ThresholdClassifier: neg_label is {self.neg_label!r}, the positive label")
+        return labels
 
-    def _configure(self) -> None:
-        # Plain attributes, which Python reads faster than settings.
-        self._rule = self.rule
-        self._threshold = self.rule._threshold
-        self._learns_in_one_step = self._scorer._bounded and not self.frozen
+    def configure(self) -> None:
+        self._rule: Rule = self.rule  # A plain attribute, which Python reads faster than a setting.
+        self._scorer.expect(self.labels, () if self.features is None else self.features.categorical)
+        own = vars(ThresholdClassifier)
+        self._is_overridden = any(getattr(type(self), name) is not own[name] for name in _EVENT_CALLS)
+        # Whether an event goes straight to the model, and then on to a rule that only compares.
+        self._is_plain = self.features is None and not self._is_overridden
+        self._is_direct = self._is_plain and self._scorer.bounded and type(self.rule).serve is not Rule.serve
 
     @property
     def metric(self) -> Metric:
         """What the rule optimises. It is never updated: see `confusion`."""
-        return self.rule.metric
+        metric = self.rule.metric
+        return metric if isinstance(metric, Metric) else as_objective(metric or "f1")
 
     @metric.setter
     def metric(self, metric: MetricLike) -> None:
-        self.rule.metric = metric
+        self.rule.metric = as_objective(metric)
 
     @property
     def threshold(self) -> float:
         """The score above which the decision is positive."""
-        return self._threshold[0]
+        return self._rule.threshold
 
     @property
     def confusion(self) -> ConfusionMatrix:
-        """The confusion matrix of the decisions made on events before they were learned."""
-        return self.rule.confusion
+        """The decisions on the events learned: those that were `served`, or else made just before."""
+        return self._rule.confusion
 
     def stats(self) -> dict[str, Any]:
         """Current figures as plain data, for a log or a dashboard.
 
         `events` (their total weight), `value`, `precision`, `recall` and `alert_rate` count the
-        decisions on all events learned so far. `status` is the rule's, or None if it has none.
+        decisions in `confusion`. `status` is the rule's, or None if it has none.
         """
         cells = self.confusion
         return {
             "events": int(cells.total) if cells.total.is_integer() else cells.total,
             "threshold": self.threshold,
             "metric": name_of(self.metric),
-            "value": self.metric.value(*cells),
+            "value": self.metric.at(*cells),
             "precision": cells.precision,
             "recall": cells.recall,
             "alert_rate": cells.alert_rate,
@@ -144,146 +165,175 @@ class ThresholdClassifier(Stateful, base.Wrapper[Any], base.MiniBatchClassifier)
         With `arrays` that includes those for float64 arrays and sparse matrices, and for frames.
         Nothing is learned.
         """
-        warm_model(self.classifier, arrays)
-        warm_rule(self.rule, arrays)
+        rule = self.rule.clone() if isinstance(self.rule, CompiledRule) else Fixed()
+        twin = ThresholdClassifier(_stand_in(self._scorer), rule=rule)
+        positive, rows = twin.labels.pair[True], np.array([[0.25], [0.75]])
+        twin.learn_one({0: 0.5}, positive, served=twin.serve_one({0: 0.5}))
+        if arrays:
+            from scipy import sparse
+
+            for X in rows, sparse.csr_array(rows):
+                twin.learn_many(X, [positive] * len(rows))
 
     def score_one(self, x: dict[Any, Any], **kwargs: Any) -> float:
         """The model's own score."""
-        return self._scorer._score(x, self._labels, kwargs)
+        return self._scorer.checked_score(
+            x if self.features is None else self.features.transform_one(x), kwargs
+        )
+
+    def _score(self, x: Any, kwargs: Mapping[str, Any]) -> float:
+        score = (
+            self._scorer.checked_score(x, kwargs) if self._is_plain else offer(self.score_one, x, **kwargs)
+        )
+        return score if type(score) is float and 0.0 <= score <= 1.0 else self._rule.checked_score(score)
 
     def predict_one(self, x: dict[Any, Any], **kwargs: Any) -> Any:
-        """The positive label if the score is above the threshold, else the negative one."""
-        labels = self._labels
-        score = self._scorer._score(x, labels, kwargs)
-        if not 0.0 <= score <= 1.0:
-            self._rule._checked(score)
-        return labels.pair[score > self._threshold[0]]
+        """The positive label if the score is above the threshold, else the negative one. It only looks."""
+        if self._is_direct and not kwargs:
+            return self.labels.pair[self._scorer.score_one(x) > self._rule.threshold]
+        return self.labels.pair[bool(self._rule.decide(self._score(x, kwargs)))]
 
     def predict_proba_one(self, x: dict[Any, Any], **kwargs: Any) -> dict[Any, float]:
         """A probability for each of the two labels; see `proba`."""
-        score = self._rule._checked(self._scorer._score(x, self._labels, kwargs))
+        score = self._score(x, kwargs)
         if self.proba == "aligned":
-            score = aligned(score, self._threshold[0], self._scores_are_unbounded())
-        elif not 0.0 <= score <= 1.0:
-            require_probabilities(np.array([score]))
-        negative, positive = self._labels.pair
-        return {negative: 1.0 - score, positive: score}
+            score = aligned(score, self.threshold, self._scores_are_unbounded())
+        return probability_of_each(self.labels, score)
 
     def _scores_are_unbounded(self) -> bool:
-        return not self._scorer._bounded and bool(self._rule._get("unbounded"))
+        return not self._scorer.bounded and getattr(self._rule, "unbounded", False)
+
+    def serve_one(self, x: dict[Any, Any], at: Any = None, *, w: float = 1.0, **kwargs: Any) -> Served:
+        """Make a real decision, at the time `at` if you know it. Give the result to `learn_one`.
+
+        Examples
+        --------
+        >>> import ocmo
+        >>> model = ocmo.ThresholdClassifier()
+        >>> served = model.serve_one({"amount": 950.0})
+        >>> served.label, served.score, served.threshold
+        (False, 0.5, 0.5)
+        >>> model.learn_one({"amount": 950.0}, True, served=served)
+        """
+        at = at if at is None else parse_time(at)
+        if not (type(w) is float and w == 1.0):
+            w = check_weight(w)
+        score, memo = self._scorer.serve(
+            x if self.features is None else self.features.transform_one(x), at, kwargs
+        )
+        if self._is_overridden:
+            score = self._score(x, kwargs)
+            answer = offer(self.predict_one, x, **kwargs)
+        served = self._rule.serve(score if 0.0 <= score <= 1.0 else self._rule.checked_score(score), w, at)
+        if self._is_overridden:
+            served.alert = bool(answer == self.labels.pair[True])
+        served.label, served.model_memo = self.labels.pair[served.alert], memo
+        return served
 
     def learn_one(
-        self, x: dict[Any, Any], y: Any, w: float = 1.0, score: float | None = None, **kwargs: Any
+        self,
+        x: dict[Any, Any],
+        y: Any,
+        w: float = 1.0,
+        score: float | None = None,
+        *,
+        served: Served | None = None,
+        **kwargs: Any,
     ) -> None:
-        """Learn one event of weight `w`.
+        """Learn one event of weight `w`. If its label is late, pass what `serve_one` gave as `served`.
 
-        The rule learns from the score that the model gives before it learns the event, or from
-        `score` if you kept the one that was served. The model gets `w` and any other argument only
-        if it accepts it.
+        Without that the event is decided anew, from `score` if you kept one, and `confusion` counts
+        that decision. The model gets `w` and any other argument only if it accepts it.
         """
-        labels, positive = self._labels.read(y)
+        labels, positive = self.labels.read(y)
         if not (type(w) is float and 0.0 <= w <= MAX_WEIGHT):
             w = check_weight(w)
+        if labels is not self.labels:
+            self._scorer.expect(labels, None)
         rule = self._rule
-        if score is None and self._learns_in_one_step and not rule._can_fail:
-            score = self._scorer._learn(x, positive, w, labels, kwargs)
-            rule._kernels.update_one(rule._states, score, positive, w, DECIDE_NOW)
+        if self._is_direct and score is None and served is None and not (self.frozen or rule.can_fail):
+            rule.settle(self._scorer.teach(x, positive, w, None, kwargs), positive, w, None)
         else:
-            self._learn_in_two_steps(x, positive, w, score, labels, kwargs)
-        self._labels = labels
+            self._learn_in_two_steps(x, positive, w, score, served, kwargs)
+        self.labels = labels
 
     def _learn_in_two_steps(
-        self,
-        x: Any,
-        positive: bool,
-        w: float,
-        score: float | None,
-        labels: Labels,
-        kwargs: Mapping[str, Any],
-        served: int = DECIDE_NOW,
+        self, x: Any, positive: bool, w: float, score: Any, served: Served | None, kwargs: Mapping[str, Any]
     ) -> None:
         """Whatever can refuse the event does so before the model or the rule has changed."""
-        rule, scorer = self._rule, self._scorer
+        rule, scorer, memo = self._rule, self._scorer, None
+        if self._is_overridden and served is None and score is None:
+            served = ThresholdClassifier.serve_one(self, x, w=w, **kwargs)
+        if served is not None:
+            if type(served) is not Served or score is not None:
+                raise TypeError(f"served must be the result of serve_one, with no score=; got {served!r}")
+            score, memo = served.score, served.model_memo
         if score is None:
-            score = scorer._score(x, labels, kwargs)
-        elif not (scorer._bounded or self.frozen):
-            refuse_infinity(x)
-        score = rule._checked(score)
+            score = self._score(x, kwargs)
+        else:
+            score = rule.checked_score(score)
+            if not (scorer.bounded or self.frozen):
+                refuse_infinity(x)
         if self.frozen:
-            rule._update(score, positive, w, served)
-        elif rule._can_fail:
-            with rule._undone_on_error():
-                rule._update(score, positive, w, served)
-                scorer._teach(x, positive, w, labels, kwargs)
+            return rule.settle(score, positive, w, served)
+        event = x if self.features is None else self.features.transform_one(x)
+        if rule.can_fail and isinstance(rule, CompiledRule):  # Its state is small enough to copy.
+            with rule.undone_on_error():
+                rule.settle(score, positive, w, served)
+                scorer.teach(event, positive, w, memo, kwargs)
         else:
-            scorer._teach(x, positive, w, labels, kwargs)
-            rule._update(score, positive, w, served)
-
-    def _checked_score(self, x: Any) -> float:
-        score = self._scorer._score(x, self._labels, {})
-        return score if 0.0 <= score <= 1.0 else self._rule._checked(score)
-
-    def _learn_served(
-        self, x: Any, positive: bool, w: float, score: float, alert: bool, lag: int, observed: bool
-    ) -> None:
-        """Learn an event that was decided `lag` events ago. A rule that `observed` it then only counts it."""
-        rule = self._rule
-        if observed:
-            if not self.frozen:
-                self._scorer._teach(x, positive, w, self._labels, {})
-            rule._states[(("tn", "fn"), ("fp", "tp"))[alert][positive]] += w
-        elif self._learns_in_one_step and not rule._can_fail:
-            self._scorer._learn(x, positive, w, self._labels, {})
-            rule._kernels.update_one(rule._states, score, positive, w, served_as(alert, lag))
-        else:
-            self._learn_in_two_steps(x, positive, w, score, self._labels, {}, served_as(alert, lag))
+            scorer.teach(event, positive, w, memo, kwargs)
+            rule.settle(score, positive, w, served)
 
     def score_many(self, X: Any, **kwargs: Any) -> Any:
         """The score of each row of an array, a sparse matrix or a data frame."""
         batch = as_batch(X)
-        return batch.like_input(self._scorer._score_batch(batch, self._labels), "score")
+        return batch.like_input(Replayer(self).scores(batch), "score")
 
     def predict_many(self, X: Any, **kwargs: Any) -> Any:
         """The label of each row: a series for a data frame, else an array."""
         batch = as_batch(X)
-        decisions = self._checked_scores(batch) > self.threshold
-        return batch.like_input(self._labels.answers(decisions), "prediction")
+        return batch.like_input(self.labels.answers(Replayer(self).look(batch)[1]), "prediction")
 
     def predict_proba_many(self, X: Any, **kwargs: Any) -> Any:
         """Two columns: the probability of the negative label, then of the positive one."""
         batch = as_batch(X)
-        scores = self._checked_scores(batch)
+        scores = self._rule.checked_scores(Replayer(self).scores(batch))
         if self.proba == "aligned":
             scores = aligned_many(scores, self.threshold, self._scores_are_unbounded())
-        return batch.table_like_input(1 - require_probabilities(scores), scores, self._labels.pair)
-
-    def _checked_scores(self, batch: Batch) -> np.ndarray:
-        return self._rule._checked_many(self._scorer._score_batch(batch, self._labels))
+        return batch.table_like_input(1 - require_probabilities(scores), scores, self.labels.pair)
 
     def learn_many(self, X: Any, y: Any, w: Any = None, **kwargs: Any) -> None:
         """Learn each row in turn, just as `learn_one` would."""
-        self._learn_batch(as_batch(X), y, w)
+        self._learn_rows(as_batch(X), y, w)
 
     def predict_learn_many(self, X: Any, y: Any, w: Any = None) -> Any:
         """As `learn_many`, and return the label that each row was given before it was learned."""
         batch = as_batch(X)
-        _, decisions = self._learn_batch(batch, y, w)
-        return batch.like_input(self._labels.answers(decisions), "prediction")
+        alerts = self._learn_rows(batch, y, w)
+        return batch.like_input(self.labels.answers(alerts), "prediction")
 
-    def _learn_batch(self, batch: Batch, y: Any, w: Any) -> tuple[np.ndarray, np.ndarray]:
-        """The scores and the decisions. Scores never depend on the threshold, hence two passes."""
-        labels, positives = self._labels.read_many(y, len(batch))
+    def _learn_rows(self, batch: Batch, y: Any, w: Any) -> np.ndarray:
+        labels, positives = self.labels.read_many(y, len(batch))
         weights = check_weights(w, len(batch))
-        rule, scorer = self._rule, self._scorer
-        safe = self.frozen or (scorer._bounded and not rule._can_fail)
-        with contextlib.nullcontext() if safe else scorer._undone_on_error():
-            if self.frozen:
-                scores = scorer._score_batch(batch, labels)
-            else:
-                scores = scorer._learn_batch(batch, positives, weights, labels)
-            decisions = rule._update_many(rule._checked_many(scores), positives, weights)
-        self._labels = labels
-        return scores, decisions
+        replayer = Replayer(self)
+        is_safe = replayer.is_vectorised(batch) and not self._rule.can_fail
+        with contextlib.nullcontext() if is_safe else self.undone_on_error(), replayer.labelled(labels):
+            replay = Replay(replayer.rows_to_replay(batch), positives, weights)
+            replayer.run_model(replay)
+            replayer.run_rule(replay, 0, len(replay))
+        return replay.alerts
+
+    def adopt_labels(self, labels: Labels) -> None:
+        """Take over the result of reading labels ahead of learning them."""
+        self.labels = labels
+        self._scorer.expect(labels, None)
+
+    @contextlib.contextmanager
+    def undone_on_error(self) -> Iterator[None]:
+        scorer = contextlib.nullcontext() if self.frozen else self._scorer.undone_on_error()
+        with super().undone_on_error(), self._rule.undone_on_error(), scorer:
+            yield
 
     @property
     def _wrapped_model(self) -> Any:
@@ -301,22 +351,33 @@ class ThresholdClassifier(Stateful, base.Wrapper[Any], base.MiniBatchClassifier)
     def _mutable_attributes(self) -> set[str]:
         return super()._mutable_attributes | {"classifier", "metric"}
 
-    def _settings(self) -> dict[str, Any]:
-        return {**super()._settings(), "metric": None}  # The rule holds it.
+    def settings(self) -> dict[str, Any]:
+        settings = super().settings()
+        return settings | {"metric": None} if "rule" in settings else settings  # The rule holds it.
+
+    def _get_params(self) -> dict[str, Any]:
+        # Untrained, a frozen model could never learn again. This holds in a clone of whatever holds us.
+        return super()._get_params() | ({"classifier": self.classifier} if self.frozen else {})
 
     def clone(self, new_params: dict[str, Any] | None = None, include_attributes: bool = False) -> Self:
         """A copy with an untrained rule. The model is untrained too, unless it is frozen."""
         changes = dict(new_params or {})
-        if include_attributes:
-            return super().clone(changes, include_attributes)
-        if changes.get("metric") is not None and "rule" not in changes:
-            changes["rule"] = self.rule.clone({"metric": changes.pop("metric")})
-        if changes.get("frozen", self.frozen):
-            changes.setdefault("classifier", self.classifier)  # Untrained, it could never learn again.
-        return super().clone(changes)
+        if not include_attributes:
+            if changes.get("metric") is not None and "rule" not in changes:
+                changes["rule"] = self.rule.clone({"metric": changes.pop("metric")})
+            if changes.get("frozen", self.frozen) != self.frozen:
+                changes.setdefault("classifier", self.classifier.clone() if self.frozen else self.classifier)
+        return super().clone(changes, include_attributes)
 
-    def _export(self) -> dict[str, Any]:
-        return {"labels": self._labels.export()}
+    def export_state(self) -> dict[str, Any]:
+        return {"labels": self.labels.export()}
 
-    def _restore(self, learned: Mapping[str, Any]) -> None:
-        self._labels = self._labels.restored(learned["labels"])
+    def restore_state(self, learned: Mapping[str, Any]) -> None:
+        self.adopt_labels(self.labels.restored(learned["labels"]))
+
+
+def _stand_in(scorer: Scorer) -> Scorer:
+    """An untrained model with the same kernels. A river model has none, but the checks of its input do."""
+    if isinstance(scorer, Calibrated):
+        return Calibrated(_stand_in(as_scorer(scorer.model)))
+    return scorer.clone() if isinstance(scorer, CompiledLearner) and scorer.vectorised else Precomputed(0)

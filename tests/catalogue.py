@@ -55,4 +55,4 @@ LEARNERS = [
 
 def each(name, things):
     """Parametrise a test. It gets the shared template, so it clones before it trains."""
-    return pytest.mark.parametrize(name, things, ids=[thing._describe() for thing in things])
+    return pytest.mark.parametrize(name, things, ids=[thing.describe() for thing in things])

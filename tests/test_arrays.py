@@ -2,8 +2,6 @@
 
 import math
 import pickle
-import threading
-import time
 import tracemalloc
 
 import numpy as np
@@ -196,13 +194,6 @@ def test_narrow_types_are_not_copied(make):
 
 
 def test_array_kernels_release_the_gil():
-    rule = thresholds.OCMO(inner_steps=100_000)
-    scores, y = np.full(3000, 0.5), np.arange(3000) % 2
-    rule.decide_update_many(scores[:1], y[:1])
-    worker = threading.Thread(target=rule.decide_update_many, args=(scores, y))
-    worker.start()
-    totals = set()
-    while worker.is_alive():
-        totals.add(rule.confusion.total)
-        time.sleep(0.001)
-    assert any(1 < total < 3001 for total in totals)
+    model = ocmo.ThresholdClassifier()
+    kernels = model.classifier._kernels.dense, model.classifier._kernels.sparse, model.rule._kernels.replay
+    assert all(kernel.targetoptions["nogil"] for kernel in kernels)

@@ -7,7 +7,7 @@ import pytest
 from scipy import sparse
 
 from ocmo import baselines, thresholds
-from ocmo._compile import kernel, step
+from ocmo._kernels import kernel, step
 from ocmo.thresholds._sketch import CAPACITY
 from tests.catalogue import LEARNERS, RULES
 from tests.helpers import calibrated_scores, linear_rows, run_python

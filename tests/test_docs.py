@@ -34,7 +34,7 @@ def own_members(thing):
 @pytest.mark.parametrize("package", PACKAGES, ids=lambda package: package.__name__)
 def test_the_reference_has_each_public_name_with_its_arguments(package):
     section = REFERENCE.partition(f"## {package.__name__}\n")[2].partition("\n## ")[0]
-    words = set(re.findall(r"\w+", REFERENCE))
+    words = set(re.findall(r"\w+", REFERENCE + (ROOT / "docs" / "extending.md").read_text()))
     for name in package.__all__:
         if not inspect.ismodule(thing := getattr(package, name)):
             assert thing.__doc__

@@ -50,7 +50,7 @@ def test_any_pair_in_arrays(negative, positive, pos_label):
 @pytest.mark.parametrize(
     ("seen", "label", "message"),
     [
-        ([], "spam", "pos_label="),
+        ([], "fraud", "pos_label="),
         ([1], 2, "pos_label="),
         ([0], -1, "pos_label="),
         ([0, 1], -1, "-1 is a third label after 0 and 1"),

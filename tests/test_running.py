@@ -59,7 +59,7 @@ def test_no_writable_folder(package_copy):
 def test_editing_a_callee_in_another_file_recompiles(package_copy):
     cache = str(package_copy / "cache")
     assert run_python(PROGRAM, package_copy, NUMBA_CACHE_DIR=cache) == "0.333 compiled"
-    formulas = package_copy / "ocmo" / "metrics" / "_formulas.py"
+    formulas = package_copy / "ocmo" / "metrics" / "formulas.py"
     formulas.write_text(formulas.read_text().replace("_SMOOTHING = 1e-9", "_SMOOTHING = 1e+9 * 1"))
     assert run_python(PROGRAM, package_copy, NUMBA_CACHE_DIR=cache) == "0.25 compiled"
 
@@ -107,3 +107,26 @@ def test_import_loads_no_optional_dependency():
         print(sorted({"sklearn", "pandas", "polars", "pyarrow", "matplotlib"} & set(sys.modules)))
     """
     assert run_python(program).split("\n") == ["False", "[]"]
+
+
+def test_without_jit_or_a_known_object_layout_the_results_are_the_same():
+    program = """
+        import io, os
+        if os.getenv("ODD_LAYOUT"):
+            from ocmo._kernels import cpython
+            cpython.READS_OBJECTS = False
+        import ocmo
+        from tests.catalogue import dice
+        from tests.helpers import linear_events, linear_rows, train
+        for inner in ocmo.cpe.Logistic(), ocmo.cpe.Network(hash_bits=9), ocmo.cpe.Pegasos(0.01, loss="hinge"):
+            for metric in "f1", "recall@precision=0.5", ocmo.metrics.Custom(dice):
+                model = ocmo.ThresholdClassifier(inner.clone(), metric)
+                train(model, [({**x, "shop": "ab"[y]}, y) for x, y in linear_events(60)])
+                model.learn_many(*linear_rows(60))
+                model = ocmo.from_bytes(ocmo.to_bytes(model), allow_pickle=True)
+                print(model.score_one({"a": 1, "shop": "b", "new": 2}), model.threshold, *model.confusion)
+        print(sum(sum(x.values()) for x, _ in ocmo.io.read(io.BytesIO(b"1 3:0.25\\n-1 2:1e-3\\n"))))
+    """
+    settings = {}, {"NUMBA_DISABLE_JIT": "1"}, {"ODD_LAYOUT": "1"}
+    compiled, *plain = ([float(n) for n in run_python(program, ROOT, **one).split()] for one in settings)
+    assert plain == [pytest.approx(compiled, rel=1e-3)] * 2

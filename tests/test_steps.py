@@ -2,7 +2,7 @@
 
 import math
 
-from ocmo._compile import kernel, step
+from ocmo._kernels import kernel, step
 
 
 @step

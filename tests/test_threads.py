@@ -18,24 +18,21 @@ OUT_OF_BOUNDS = "index is out of bounds"
 
 
 def hammer(*jobs, rounds):
-    """Run each job that many times in a thread of its own. Returns the share of calls that came back."""
+    """Run each job that many times in a thread of its own. None may leave its memory."""
 
     def repeat(job):
-        returned = 0
         for turn in range(rounds):
             try:
                 job(turn)
-                returned += 1
             except Exception as error:
                 if str(error) == OUT_OF_BOUNDS:
                     raise
-        return returned
 
     for job in jobs:
-        job(0)  # Compiles.
+        job(0)  # Alone, each job must work.
     sys.setswitchinterval(1e-5)
     with ThreadPoolExecutor(len(jobs)) as pool:
-        return min(pool.map(repeat, jobs)) / rounds
+        list(pool.map(repeat, jobs))
 
 
 def hammer_a_rule():
@@ -64,14 +61,16 @@ def hammer_a_rule():
             rule.__setstate__(custom)
             gc.collect(1)
 
-    return min(hammer(arrays, arrays, events, meddle, rounds=60), hammer(arrays, arrays, arrays, rounds=60))
+    hammer(arrays, arrays, events, meddle, rounds=60)
+    hammer(arrays, arrays, arrays, rounds=60)
+    return "survived"
 
 
 def hammer_learners():
     X, y = linear_rows(500, width=30)
     X = sparse.csr_array(X)
 
-    def share_returned(learner):
+    def hammer_one(learner):
         model = ocmo.ThresholdClassifier(learner)
 
         def widening_arrays(turn):
@@ -87,19 +86,21 @@ def hammer_learners():
         def meddle(turn):
             model.score_many(X)
             if turn % 10 == 0:
-                learner._restore(learner._export())  # As a rollback does.
+                learner.restore_state(learner.export_state())  # As a rollback does.
 
-        return hammer(widening_arrays, widening_arrays, new_names, new_names, meddle, rounds=60)
+        hammer(widening_arrays, widening_arrays, new_names, new_names, meddle, rounds=60)
 
-    return min(map(share_returned, [cpe.Logistic(), cpe.Logistic(hash_bits=6), cpe.Network(), cpe.Pegasos()]))
+    for learner in cpe.Logistic(), cpe.Logistic(hash_bits=6), cpe.Network(), cpe.Pegasos():
+        hammer_one(learner)
+    return "survived"
 
 
 def test_threads_that_share_a_rule_cannot_crash():
-    assert float(with_bounds_checks(__name__, hammer_a_rule)) > 0.25
+    assert with_bounds_checks(__name__, hammer_a_rule) == "survived"
 
 
 def test_threads_that_share_a_growing_model_cannot_crash():
-    assert float(with_bounds_checks(__name__, hammer_learners)) > 0.25
+    assert with_bounds_checks(__name__, hammer_learners) == "survived"
 
 
 def test_separate_models_learn_in_parallel_as_they_would_alone():

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from ocmo._compile import kernel
+from ocmo._kernels import kernel
 
 # A cut that has had no say for this many rounds makes room for a new one.
 _IDLE_ROUNDS = 50

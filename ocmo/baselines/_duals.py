@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import math
 
-from ocmo._compile import step
-from ocmo.metrics import _formulas
+from ocmo._kernels import step
+from ocmo.metrics import formulas
 
 # Rewards are unbounded below. Points are first brought this near, so that their powers stay finite.
 _FARTHEST = 1e6
@@ -52,11 +52,11 @@ def nearest_dual(code: int, a: float, b: float) -> tuple[float, float]:
     # Every set is symmetric, so the larger coordinate can come first.
     high = min(max(a, b, -_FARTHEST), _FARTHEST)
     low = max(min(a, b, _FARTHEST), -_FARTHEST)
-    if code == _formulas.H_MEAN:
+    if code == formulas.H_MEAN:
         high, low = _h_mean(high, low)
-    elif code == _formulas.G_MEAN:
+    elif code == formulas.G_MEAN:
         high, low = _g_mean(high, low)
-    elif code == _formulas.Q_MEAN:
+    elif code == formulas.Q_MEAN:
         high, low = _within_disc(high, low, math.sqrt(0.5))
     else:
         high = min((high - low + 1) / 2, 1.0)

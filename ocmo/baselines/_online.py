@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import Any, ClassVar
 
-from ocmo._params import Setting, number
-from ocmo.baselines._objective import METRIC, first_labels, require_metric
-from ocmo.cpe._compiled import CompiledLearner
-from ocmo.metrics._names import MetricLike
+from ocmo.baselines._objective import first_labels, require_metric
+from ocmo.common.checks import Setting, number
+from ocmo.cpe.compiled import CompiledLearner
+from ocmo.metrics.names import METRIC, MetricLike
 
 RATE = number(0, 1e20, ends="(]")
 
@@ -27,7 +27,7 @@ class OnlineBaseline(CompiledLearner):
         require_metric(self, self._metrics)
         self.learning_rate = learning_rate
         super().__init__(hash_bits, pos_label)
-        self._labels = first_labels(self)
+        self.labels = first_labels(self)
 
-    def _configure(self) -> None:
-        self._set(code=self.metric._code, learning_rate=self.learning_rate)
+    def configure(self) -> None:
+        self.set_fields(code=self.metric.code, learning_rate=self.learning_rate)

@@ -7,11 +7,12 @@ each class. That leaves a search of the grid of counts, which the shape of the m
 from __future__ import annotations
 
 import math
+from typing import Any
 
 import numpy as np
 
-from ocmo._compile import kernel, step
-from ocmo.metrics import Metric, _formulas
+from ocmo._kernels import kernel, step
+from ocmo.metrics import formulas
 
 # The metric's code and beta², then what missing all but the top `tp` positives adds to the
 # violation, and what the top `fp` negatives add.
@@ -22,7 +23,7 @@ Grid = tuple[int, float, np.ndarray, np.ndarray]
 def _violation(grid: Grid, tp: int, fp: int) -> float:
     code, beta_squared, by_tp, by_fp = grid
     fn, tn = len(by_tp) - 1.0 - tp, len(by_fp) - 1.0 - fp
-    return 1 - _formulas.value(code, beta_squared, 0.0, float(tp), float(fp), fn, tn) + by_tp[tp] + by_fp[fp]
+    return 1 - formulas.value(code, beta_squared, 0.0, float(tp), float(fp), fn, tn) + by_tp[tp] + by_fp[fp]
 
 
 @step
@@ -52,7 +53,7 @@ def _search(grid: Grid, best_fp: np.ndarray) -> tuple[int, int]:
     positives, negatives = min(len(by_tp), len(best_fp)) - 1, len(by_fp) - 1
     if positives < 0 or negatives < 0:
         return 0, 0
-    if code == _formulas.F_BETA and beta_squared < 1:  # The violation is concave in fp.
+    if code == formulas.F_BETA and beta_squared < 1:  # The violation is concave in fp.
         for tp in range(positives + 1):
             best_fp[tp] = _bisect(grid, tp, 0, negatives)
     else:  # The best fp never falls as tp grows, so two solved neighbours bound it.
@@ -73,14 +74,14 @@ def _search(grid: Grid, best_fp: np.ndarray) -> tuple[int, int]:
     return best, best_fp[best]
 
 
-def most_violated(metric: Metric, margins: np.ndarray, positive: np.ndarray) -> tuple[np.ndarray, float]:
+def most_violated(metric: Any, margins: np.ndarray, positive: np.ndarray) -> tuple[np.ndarray, float]:
     """The rows that the labelling gets wrong, and its loss: one minus its metric."""
     order = np.argsort(-margins)
     positives, negatives = order[positive[order]], order[~positive[order]]
     by_tp, by_fp = (
         np.concatenate([[0.0], np.cumsum(margins[rows])]) / len(margins) for rows in (positives, negatives)
     )
-    grid = metric._code, metric._parameters[0], by_tp - by_tp[-1], by_fp
+    grid = metric.code, metric.parameters[0], by_tp - by_tp[-1], by_fp
     tp, fp = _search(grid, np.empty(len(by_tp), dtype=np.int64))
     loss = 1 - metric.value(tp, fp, len(positives) - tp, len(negatives) - fp)
     return np.concatenate([positives[tp:], negatives[:fp]]), loss

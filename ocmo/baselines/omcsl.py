@@ -5,18 +5,18 @@ from typing import Any
 
 import numpy as np
 
-from ocmo._compile import Record, lanes, step
-from ocmo._compile.lanes import Lanes
-from ocmo._params import Setting, integer, number, optional
-from ocmo._rows.access import row_length, slot_at, value_at
-from ocmo._rows.hashing import hash_category, hash_column
-from ocmo._state import doubles
+from ocmo._kernels import Record, lanes, step
+from ocmo._kernels.access import row_length, slot_at, value_at
+from ocmo._kernels.hashing import hash_category, hash_column
+from ocmo._kernels.lanes import Lanes
+from ocmo._kernels.records import doubles
 from ocmo.baselines._objective import F_MEASURES
 from ocmo.baselines._online import OnlineBaseline
-from ocmo.cpe._kernels import LearnerKernels
-from ocmo.cpe._links import sigmoid
-from ocmo.metrics import _formulas
-from ocmo.metrics._names import MetricLike
+from ocmo.common.checks import Setting, integer, number, optional
+from ocmo.cpe.kernels import LearnerKernels
+from ocmo.cpe.links import sigmoid
+from ocmo.metrics import formulas
+from ocmo.metrics.names import MetricLike
 
 _LEARNERS = 10
 _EACH = (_LEARNERS,)
@@ -69,7 +69,7 @@ def _judge(state: Record, margins: Lanes, positive: bool, weight: float) -> None
         lanes.store(state.fp, lanes.load(state.fp) + alerts)
     for learner in range(_LEARNERS):
         tp, fp, fn = state.tp[learner], state.fp[learner], state.fn[learner]
-        state.merits[learner] = _formulas.value(state.code, state.beta_squared, 0.0, tp, fp, fn, 0.0)
+        state.merits[learner] = formulas.value(state.code, state.beta_squared, 0.0, tp, fp, fn, 0.0)
 
 
 @step
@@ -165,10 +165,10 @@ class OMCSL(OnlineBaseline):
         self.gamma = gamma
         self.seed = seed
         super().__init__(metric, learning_rate, hash_bits, pos_label)
-        beta_squared = self.metric._parameters[0]
+        beta_squared = self.metric.parameters[0]
         costs = np.arange(1, _LEARNERS + 1) / ((_LEARNERS + 1) * (1 + beta_squared))
-        self._set(seed=self.seed, beta_squared=beta_squared, false_alarm_costs=costs)
+        self.set_fields(seed=self.seed, beta_squared=beta_squared, false_alarm_costs=costs)
 
-    def _configure(self) -> None:
-        super()._configure()
-        self._set(gamma=math.inf if self.gamma is None else self.gamma)
+    def configure(self) -> None:
+        super().configure()
+        self.set_fields(gamma=math.inf if self.gamma is None else self.gamma)

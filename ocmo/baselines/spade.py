@@ -5,40 +5,23 @@ from typing import Any
 
 import numpy as np
 
-from ocmo._compile import Record, step
-from ocmo._params import Setting, number
-from ocmo._rows.access import row_length, slot_at, value_at
-from ocmo._state import doubles
+from ocmo._kernels import Record, step
+from ocmo._kernels.access import row_length, slot_at, value_at
+from ocmo._kernels.records import doubles
 from ocmo.baselines._duals import nearest_dual
 from ocmo.baselines._objective import CONCAVE_MEANS
 from ocmo.baselines._online import RATE, OnlineBaseline
-from ocmo.cpe._kernels import LearnerKernels
-from ocmo.cpe._links import sigmoid
-from ocmo.metrics import _formulas
-from ocmo.metrics._names import MetricLike
-
-# A feature's weight is `scale * raw`, and the sum of its iterates `offset + scale_sum * raw`, so
-# projecting and averaging all weights changes two numbers.
-
-# Below this scale the sum loses digits, so it is folded into the rows.
-_SMALLEST_SCALE = 1e-6
-
-
-@step
-def _margins(state: Record, table: np.ndarray, slots: Any, values: np.ndarray) -> tuple[float, float]:
-    """The margins of the latest weights and of the averaged ones."""
-    raw = offset = 0.0
-    for k in range(row_length(table, slots, values)):
-        row, value = table[slot_at(table, slots, k)], value_at(values, k)
-        raw += row.raw * value
-        offset += row.offset * value
-    summed = offset + state.scale_sum * raw + state.intercept_sum
-    return state.scale * raw + state.intercept, summed / max(state.events, 1.0)
+from ocmo.common.checks import Setting, number
+from ocmo.cpe.averaging import fold_small_scale, margins
+from ocmo.cpe.kernels import LearnerKernels
+from ocmo.cpe.links import sigmoid
+from ocmo.metrics import formulas
+from ocmo.metrics.names import MetricLike
 
 
 @step
 def _score(state: Record, table: np.ndarray, slots: Any, values: np.ndarray) -> float:
-    return sigmoid(_margins(state, table, slots, values)[1])
+    return sigmoid(margins(state, table, slots, values)[1] / max(state.events, 1.0))
 
 
 @step
@@ -64,22 +47,16 @@ def _project(state: Record, table: np.ndarray) -> None:
         shrink = state.squared_norm = 0.0  # After an overflow, start again.
     state.scale *= shrink
     state.intercept *= shrink
-    if state.scale < _SMALLEST_SCALE:
-        for slot in range(len(table)):
-            row = table[slot]
-            if row.raw != 0:
-                row.offset += state.scale_sum * row.raw
-                row.raw *= state.scale
-        state.scale, state.scale_sum = 1.0, 0.0
+    fold_small_scale(state, table)
 
 
 @step
 def _reweigh(state: Record, positive: bool, reward: float) -> None:
     """Descend on the class weights: a class that earns more gets less."""
     drift = 0.0
-    if state.code == _formulas.Q_MEAN:
+    if state.code == formulas.Q_MEAN:
         drift = 1.0  # The gradient of its conjugate. That of the others is zero.
-    elif state.code == _formulas.G_MEAN:
+    elif state.code == formulas.G_MEAN:
         drift = -1 / math.sqrt(math.sqrt(state.events))  # A bonus that keeps both rewards off zero.
     rate = state.dual_rate / math.sqrt(state.events)
     state.positive_dual, state.negative_dual = nearest_dual(
@@ -93,7 +70,8 @@ def _reweigh(state: Record, positive: bool, reward: float) -> None:
 def _learn(
     state: Record, table: np.ndarray, slots: Any, values: np.ndarray, positive: bool, weight: float
 ) -> float:
-    latest, averaged = _margins(state, table, slots, values)
+    latest, summed = margins(state, table, slots, values)
+    averaged = summed / max(state.events, 1.0)
     state.events += 1
     state.positives += weight * positive
     state.negatives += weight * (not positive)
@@ -179,8 +157,8 @@ class SPADE(OnlineBaseline):
         self.dual_rate = dual_rate
         self.radius = radius
         super().__init__(metric, learning_rate, hash_bits, pos_label)
-        self._set(scale=1.0, positive_dual=0.5, negative_dual=0.5)
+        self.set_fields(scale=1.0, positive_dual=0.5, negative_dual=0.5)
 
-    def _configure(self) -> None:
-        super()._configure()
-        self._set(dual_rate=self.dual_rate, radius=self.radius)
+    def configure(self) -> None:
+        super().configure()
+        self.set_fields(dual_rate=self.dual_rate, radius=self.radius)

@@ -5,16 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from ocmo._compile import Record, step
-from ocmo._params import Setting, integer
-from ocmo._rows.access import row_length, slot_at, value_at
-from ocmo._state import doubles
+from ocmo._kernels import Record, step
+from ocmo._kernels.access import row_length, slot_at, value_at
+from ocmo._kernels.records import doubles
 from ocmo.baselines._objective import F_MEASURES
 from ocmo.baselines._online import OnlineBaseline
-from ocmo.cpe._kernels import LearnerKernels
-from ocmo.cpe._links import sigmoid
-from ocmo.metrics import _formulas
-from ocmo.metrics._names import MetricLike
+from ocmo.common.checks import Setting, integer
+from ocmo.cpe.kernels import LearnerKernels
+from ocmo.cpe.links import sigmoid
+from ocmo.metrics import formulas
+from ocmo.metrics.names import MetricLike
 
 
 @step
@@ -33,7 +33,7 @@ def _score(state: Record, table: np.ndarray, slots: Any, values: np.ndarray) -> 
 @step
 def _cost(state: Record, positive: bool) -> float:
     """What a mistake costs in the linear problem that asks whether the level can be beaten."""
-    if state.code == _formulas.JACCARD:
+    if state.code == formulas.JACCARD:
         return 1.0 if positive else state.level
     false_alarm = state.level / (1 + state.beta_squared)
     return 1 - false_alarm if positive else false_alarm
@@ -42,7 +42,7 @@ def _cost(state: Record, positive: bool) -> float:
 @step
 def _end_round(state: Record) -> None:
     if state.tp + state.fn > 0:
-        state.level = _formulas.value(state.code, state.beta_squared, 0.0, state.tp, state.fp, state.fn, 0.0)
+        state.level = formulas.value(state.code, state.beta_squared, 0.0, state.tp, state.fp, state.fn, 0.0)
     state.tp = state.fp = state.fn = state.round_events = 0.0
     state.stage_length *= 2
 
@@ -130,4 +130,4 @@ class STAMP(OnlineBaseline):
     ) -> None:
         self.first_stage = first_stage
         super().__init__(metric, learning_rate, hash_bits, pos_label)
-        self._set(stage_length=self.first_stage, beta_squared=self.metric._parameters[0])
+        self.set_fields(stage_length=self.first_stage, beta_squared=self.metric.parameters[0])

@@ -7,20 +7,21 @@ from typing import Any, Self
 import narwhals.stable.v2 as nw
 import numpy as np
 
-from ocmo._params import HASHABLE, Setting, integer, number
-from ocmo._rows.batches import Dense, array_batch
-from ocmo._state import Stateful, checked_array
+from ocmo._kernels.records import checked_array
+from ocmo.base.rows.batches import Dense, array_batch
+from ocmo.base.state import Stateful
 from ocmo.baselines._cuts import Cuts
-from ocmo.baselines._objective import CONCAVE_MEANS, F_MEASURES, METRIC, first_labels, require_metric
+from ocmo.baselines._objective import CONCAVE_MEANS, F_MEASURES, first_labels, require_metric
 from ocmo.baselines._violation import most_violated
-from ocmo.metrics import _formulas
-from ocmo.metrics._names import MetricLike
+from ocmo.common.checks import HASHABLE, Setting, integer, number
+from ocmo.metrics import formulas
+from ocmo.metrics.names import METRIC, MetricLike
 
 _METRICS = {
     **F_MEASURES,
     **CONCAVE_MEANS,
-    _formulas.BALANCED_ACCURACY: "BalancedAccuracy",
-    _formulas.ACCURACY: "Accuracy",
+    formulas.BALANCED_ACCURACY: "BalancedAccuracy",
+    formulas.ACCURACY: "Accuracy",
 }
 
 
@@ -90,6 +91,7 @@ class SVMPerf(Stateful):
     [^1]: Joachims, ICML 2005. A support vector method for multivariate performance measures.
     """
 
+    transient = ("labels", "weights", "intercept", "rounds", "_columns")
     metric = Setting(METRIC, mutable=False)
     C = Setting(number(1e-20, 1e20))
     tolerance = Setting(number(0, 1, ends="()"))
@@ -111,7 +113,7 @@ class SVMPerf(Stateful):
         self.tolerance = tolerance
         self.max_rounds = max_rounds
         self.pos_label = pos_label
-        self._labels = first_labels(self)
+        self.labels = first_labels(self)
         self.weights: np.ndarray | None = None
         self.intercept, self.rounds = 0.0, 0
         self._columns: list[str] | None = None
@@ -125,7 +127,7 @@ class SVMPerf(Stateful):
         if positive.all() or not positive.any():
             raise ValueError(f"y has one class only, {labels.pair[bool(positive[0])]!r}: SVMPerf needs both")
         weights, self.rounds = self._solve(matrix, positive)
-        self.weights, self.intercept, self._labels = weights[:-1], float(weights[-1]), labels
+        self.weights, self.intercept, self.labels = weights[:-1], float(weights[-1]), labels
         self._columns = _column_names(X)
         return self
 
@@ -164,18 +166,18 @@ class SVMPerf(Stateful):
 
     def predict(self, X: Any) -> np.ndarray:
         """The label of each row."""
-        return self._labels.answers(self.decision_function(X) > 0)
+        return self.labels.answers(self.decision_function(X) > 0)
 
-    def _export(self) -> dict[str, Any]:
+    def export_state(self) -> dict[str, Any]:
         return {
-            "labels": self._labels.export(),
+            "labels": self.labels.export(),
             "weights": None if self.weights is None else self.weights.copy(),
             "intercept": self.intercept,
             "rounds": self.rounds,
             "columns": None if self._columns is None else list(self._columns),
         }
 
-    def _restore(self, learned: Mapping[str, Any]) -> None:
+    def restore_state(self, learned: Mapping[str, Any]) -> None:
         double, weights = np.dtype(np.float64), learned["weights"]
         if weights is not None:
             weights = checked_array("weights", weights, (np.size(weights),), double).astype(double)
@@ -184,5 +186,5 @@ class SVMPerf(Stateful):
         columns = learned["columns"]
         if columns is not None and not (isinstance(columns, list) and len(columns) == np.size(weights)):
             raise ValueError("the saved state is damaged: columns must list a name for each weight")
-        self._labels = self._labels.restored(learned["labels"])
+        self.labels = self.labels.restored(learned["labels"])
         self.weights, self.intercept, self.rounds, self._columns = weights, intercept, rounds, columns

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from ocmo._extras import require
 from ocmo.batch.search import SearchResult, best_threshold
+from ocmo.common.extras import require
 
 if TYPE_CHECKING:
     from ocmo.batch.tuned import TunedThreshold

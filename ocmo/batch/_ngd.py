@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ocmo._compile import kernel, read_only, vector_step
+from ocmo._kernels import kernel, read_only, vector_step
 from ocmo.metrics import Metric
 
 _FIRST_STEP = 0.1
@@ -58,4 +58,4 @@ def ascend(
             break
         threshold += step if rising else -step
     pick = max if metric.bigger_is_better else min
-    return pick(visited.items(), key=lambda visit: metric.value(*visit[1]))
+    return pick(visited.items(), key=lambda visit: metric.at(*visit[1]))

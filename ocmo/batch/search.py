@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
-from ocmo._labels import Labels
-from ocmo._params import as_numbers, check_weights, choice, integer, number
-from ocmo.batch._exact import search_sorted
+from ocmo.base.labels import Labels
 from ocmo.batch._ngd import ascend
-from ocmo.metrics import ConfusionMatrix, Goal, Metric, RecallAtPrecision
-from ocmo.metrics._names import MetricLike, as_objective
+from ocmo.batch.exact import search_sorted
+from ocmo.common.checks import agreed, as_numbers, check_weights, choice, integer, number
+from ocmo.metrics import ConfusionMatrix, Goal, RecallAtPrecision
+from ocmo.metrics.names import MetricLike, as_objective
 
 
 @dataclass(frozen=True)
@@ -37,15 +37,6 @@ class SearchResult:
     confusion: ConfusionMatrix
     threshold_interval: tuple[float, float] | None = None
     value_interval: tuple[float, float] | None = None
-
-
-def positive_label(owner: str, pos_label: Any, metric: Metric) -> Any:
-    """Either `pos_label` or the metric's `pos_val` may name the positive label."""
-    if pos_label is None:
-        return metric.pos_val
-    if metric.pos_val is not None and metric.pos_val != pos_label:
-        raise ValueError(f"{owner}: pos_label and the metric disagree: {pos_label!r} and {metric.pos_val!r}")
-    return pos_label
 
 
 def _resamples(positives: np.ndarray, seed: int) -> Iterator[np.ndarray]:
@@ -120,7 +111,7 @@ def best_threshold(
     bootstrap = integer(0).check("best_threshold: bootstrap", bootstrap)
     confidence = number(0, 1, ends="()").check("best_threshold: confidence", confidence)
     seed = integer(0).check("best_threshold: seed", seed)
-    pos_label = positive_label("best_threshold", pos_label, objective)
+    pos_label = agreed("best_threshold", {"pos_label": pos_label, "the metric": objective.pos_val})
     scores, positives, weights = _checked_events(scores, y, w, pos_label)
     if method == "exact":
         search: Any = functools.partial(search_sorted, objective, np.argsort(scores), scores, positives)
@@ -142,9 +133,7 @@ def best_threshold(
     intervals = []
     if bootstrap:
         draws = itertools.islice(_resamples(positives, seed), bootstrap)
-        found = [
-            (cut, objective.value(*matrix)) for cut, matrix in (search(weights * drawn) for drawn in draws)
-        ]
+        found = [(cut, objective.at(*matrix)) for cut, matrix in (search(weights * drawn) for drawn in draws)]
         ends = np.quantile(found, [(1 - confidence) / 2, (1 + confidence) / 2], axis=0, method="nearest")
         intervals = [(low, high) for low, high in ends.T.tolist()]
-    return SearchResult(threshold, objective.value(*cells), ConfusionMatrix._of(*cells), *intervals)
+    return SearchResult(threshold, objective.at(*cells), ConfusionMatrix.of(*cells), *intervals)

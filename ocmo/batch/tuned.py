@@ -1,20 +1,22 @@
 from __future__ import annotations
 
 import copy
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
+from sklearn import get_config
 from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin, clone
 from sklearn.model_selection import StratifiedShuffleSplit, check_cv
 from sklearn.utils import _safe_indexing, get_tags, indexable
+from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
-from ocmo._alignment import aligned_many
-from ocmo._params import check_weights, choice, number, plain
-from ocmo.batch.search import best_threshold, positive_label
-from ocmo.metrics._names import MetricLike, as_objective
+from ocmo.batch.search import best_threshold
+from ocmo.common.checks import agreed, check_weights, choice, number, plain
+from ocmo.metrics.names import MetricLike, as_objective
+from ocmo.thresholds.alignment import aligned_many
 
 
 def _response_method(estimator: Any) -> str:
@@ -71,6 +73,8 @@ class TunedThreshold(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
     0.29
     """
 
+    __metadata_request__fit: ClassVar = {"sample_weight": True}  # The search itself uses the weights.
+
     def __init__(
         self,
         estimator: Any,
@@ -102,7 +106,7 @@ class TunedThreshold(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
             raise ValueError("TunedThreshold requires y to be passed, but the target y is None")
         X, y = indexable(X, column_or_1d(y, warn=True))
         classes = _two_classes(y)
-        positive = positive_label("TunedThreshold", self.pos_label, metric)
+        positive = agreed("TunedThreshold", {"pos_label": self.pos_label, "the metric": metric.pos_val})
         if positive is not None and positive not in classes.tolist():
             raise ValueError(f"the positive label {positive!r} is not among the labels {classes.tolist()}")
         column = 1 if positive is None else classes.tolist().index(positive)
@@ -136,7 +140,12 @@ class TunedThreshold(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
                 raise ValueError(f"cv='prefit' fits no estimator, so it has no use for {', '.join(unused)}")
             check_is_fitted(self.estimator)
             return self.estimator, slice(None), getattr(self.estimator, method)(X)
-        groups = params.pop("groups", None)
+        for_split = {"groups": params.pop("groups", None)}
+        if get_config()["enable_metadata_routing"]:
+            routed = process_routing(
+                self, "fit", **params, **{n: v for n, v in for_split.items() if v is not None}
+            )
+            params, for_split = routed.estimator.fit, routed.splitter.split
         one_split = isinstance(self.cv, float | np.floating)
         pairwise = get_tags(self.estimator).input_tags.pairwise  # Then columns stand for training rows.
         if one_split and pairwise:
@@ -147,7 +156,7 @@ class TunedThreshold(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         else:
             splitter = check_cv(self.cv, y, classifier=True)
         rows, responses = [], []
-        for fitted_on, held_out in splitter.split(X, y, groups):
+        for fitted_on, held_out in splitter.split(X, y, **for_split):
             if len(np.unique(y[fitted_on])) < 2:
                 raise ValueError(
                     "a split of cv leaves one class only to fit on: give more rows of the rare class, "
@@ -165,6 +174,12 @@ class TunedThreshold(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         if not one_split:
             estimator = clone(self.estimator).fit(X, y, **params)
         return estimator, np.concatenate(rows), np.concatenate(responses)
+
+    def get_metadata_routing(self) -> MetadataRouter:
+        """With scikit-learn's routing on, the estimator and the splitter get what they request."""
+        router = MetadataRouter(owner=type(self).__name__).add_self_request(self)
+        router.add(estimator=self.estimator, method_mapping=MethodMapping().add(caller="fit", callee="fit"))
+        return router.add(splitter=self.cv, method_mapping=MethodMapping().add(caller="fit", callee="split"))
 
     @property
     def _column(self) -> int:

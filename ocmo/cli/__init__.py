@@ -11,8 +11,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from ocmo import __version__
-from ocmo._text import printable
 from ocmo.cli import backfill, consume, demo, evaluate, inspect, predict
+from ocmo.common.text import printable
 from ocmo.io import ReadWarning
 
 _COMMANDS = [evaluate, predict, inspect, consume, backfill, demo]

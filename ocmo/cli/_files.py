@@ -9,10 +9,10 @@ import tempfile
 from collections.abc import Generator
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from ocmo.io._options import FORMATS
+from ocmo.io.options import FORMATS
 
 if TYPE_CHECKING:
-    from ocmo.io._source import Source
+    from ocmo.io.source import Source
 
 T = TypeVar("T")
 
@@ -55,7 +55,7 @@ def add_reading_options(parser: argparse.ArgumentParser, *, labelled: bool = Tru
 
 def source_of(options: argparse.Namespace, **others: Any) -> Source:
     """The file that the options describe. `others` are further arguments of `Source`."""
-    from ocmo.io._source import Source
+    from ocmo.io.source import Source
 
     return Source(options.file, **reading_options(options) | others)
 

@@ -23,7 +23,7 @@ def load_classifier(path: str, allow_pickle: bool) -> tuple[ThresholdClassifier,
     from river import base
 
     from ocmo import ThresholdClassifier, consumers, thresholds
-    from ocmo.io import saved
+    from ocmo.persist import saved
 
     model, notes = saved.read(path, allow_pickle)
     if isinstance(model, consumers.LabelJoiner):
@@ -32,7 +32,7 @@ def load_classifier(path: str, allow_pickle: bool) -> tuple[ThresholdClassifier,
         raise ValueError(
             f"{path} holds {type(model).__name__}, which is no classifier; `ocmo inspect` shows it"
         )
-    if not isinstance(model, ThresholdClassifier):
+    if not issubclass(type(model), ThresholdClassifier):
         model = ThresholdClassifier(model, rule=thresholds.Fixed(0.5))
     return model, notes.get("reading") or _implied_reading(model)
 
@@ -40,12 +40,12 @@ def load_classifier(path: str, allow_pickle: bool) -> tuple[ThresholdClassifier,
 def load_per_key(path: str, allow_pickle: bool) -> PerKey:
     """The classifiers or joiners by key in a saved file. A single one is the template for all keys."""
     from ocmo import ThresholdClassifier, consumers
-    from ocmo.io import saved
+    from ocmo.persist import saved
 
     models, notes = saved.read(path, allow_pickle)
     if not isinstance(models, consumers.PerKey):
         models = consumers.PerKey(models)
-        models._reading = notes.get("reading", {})
+        models.reading = notes.get("reading", {})
     if not isinstance(models.template, ThresholdClassifier | consumers.LabelJoiner):
         raise ValueError(f"{path} holds {type(models.template).__name__}, which is no ThresholdClassifier")
     return models
@@ -64,15 +64,17 @@ def _implied_reading(model: ThresholdClassifier) -> dict[str, Any]:
     """As much of a reading as a model that was trained in Python shows."""
     from ocmo import cpe
 
-    labels, learner = model._labels, learner_of(model)
+    labels, learner = model.labels, learner_of(model)
     positive = None if labels.declared is None else str(labels.declared)
-    reading = {"labels": list(map(str, labels.pair)), "positive": positive}
+    reading: dict[str, Any] = {"labels": list(map(str, labels.pair)), "positive": positive}
     if isinstance(learner, cpe.Precomputed) and isinstance(learner.feature, str):
         return reading | {"score": learner.feature}
+    declared = model.features.reading() if model.features else {}
     if getattr(learner, "hash_bits", True) is not None:
-        return reading
-    indices, named, _ = learner._table.learned()
+        return reading | declared
+    indices, named = learner.features_learned()
     if not named:
-        return reading | ({"format": "libsvm"} if len(indices) else {})
+        return reading | ({"format": "libsvm"} if len(indices) else declared)
     columns = {str(key): "number" if category is None else "category" for key, category in named}
-    return reading | {"format": "csv", "columns": columns}
+    columns |= declared.get("columns", {})
+    return reading | declared | {"format": "csv", "columns": columns, "partial": False}

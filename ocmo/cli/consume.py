@@ -174,9 +174,9 @@ def _start(options: argparse.Namespace) -> PerKey | None:
 
 def _joiner(options: argparse.Namespace, start: PerKey | None) -> LabelJoiner:
     from ocmo.consumers import LabelJoiner
-    from ocmo.consumers._handler import label_reader
+    from ocmo.consumers.handler import classifier_of, label_reader
 
-    model = new_model(options) if start is None else getattr(start.template, "model", start.template)
+    model = new_model(options) if start is None else classifier_of(start.template)
     missing = options.missing
     if missing is not None:
         missing = {"true": True, "false": False}.get(missing.lower(), missing)
@@ -184,7 +184,7 @@ def _joiner(options: argparse.Namespace, start: PerKey | None) -> LabelJoiner:
             missing = label_reader(options.positive, model, start)(missing)
         except ValueError as error:
             raise ValueError(f"--missing: {error}") from None
-        if model._labels.declared in (False, True):
-            missing = model._labels.pair[missing]
+        if model.labels.declared in (False, True):
+            missing = model.labels.pair[missing]
     settings = {name: getattr(options, name) for name in ("explore", "seed", "max_pending")}
     return LabelJoiner(model, options.window, missing, **settings)

@@ -9,16 +9,16 @@ import json
 import os
 from typing import TYPE_CHECKING, Any
 
-from ocmo._extras import require
 from ocmo.cli._files import add_file_options, check_input, check_output, read_ahead, source_of
 from ocmo.cli._models import add_model_options, new_models
 from ocmo.cli._saved import add_pickle_option, load_classifier
 from ocmo.cli._startup import load_library
+from ocmo.common.extras import require
 
 if TYPE_CHECKING:
     from ocmo.classifier import ThresholdClassifier
     from ocmo.evaluate import Report
-    from ocmo.io._source import Source
+    from ocmo.io.source import Source
 
 _DESCRIPTION = """\
 Decide on each row of a file, then learn it, in one pass. The report sets the
@@ -57,19 +57,22 @@ def register(commands: Any) -> None:
 def run(options: argparse.Namespace) -> None:
     _check(options)
     load_library()
-    models, like = _resumed(options) if options.resume else (new_models(options), None)
+    models, like = _resumed(options) if options.resume else (new_models(options), {"verbatim": False})
     if options.save and len(models) > 1:
         raise ValueError("--save keeps one model, so it takes one --model and one --rule")
     source = source_of(options, like=like)
     reports = _validated(models, source, options)
 
     from ocmo.evaluate import Comparison
-    from ocmo.io import saved
+    from ocmo.features import Reader
+    from ocmo.persist import saved
 
     result = reports[0] if len(reports) == 1 else Comparison(reports)
     try:
         if options.save:
-            saved.write(options.save, next(iter(models.values())), {"reading": source.reading})
+            (model,) = models.values()
+            model.features = Reader.like(source.reading)
+            saved.write(options.save, model, {"reading": source.reading})
         if options.plot:
             result.plot(options.plot)
     finally:  # A full disk does not cost the report, nor a closed pipe the model.
@@ -94,7 +97,7 @@ def _check(options: argparse.Namespace) -> None:
 
 def _resumed(options: argparse.Namespace) -> tuple[dict[str, ThresholdClassifier], dict[str, Any]]:
     from ocmo.evaluate.validation import default_name
-    from ocmo.io._targets import canonical
+    from ocmo.io.targets import canonical
 
     model, like = load_classifier(options.resume, options.allow_pickle)
     before = like.get("positive")
@@ -108,11 +111,11 @@ def _resumed(options: argparse.Namespace) -> tuple[dict[str, ThresholdClassifier
 def _validated(
     models: dict[str, ThresholdClassifier], source: Source, options: argparse.Namespace
 ) -> list[Report]:
-    from ocmo.evaluate._chunks import checked_chunk
+    from ocmo.base.labels import Sides
+    from ocmo.evaluate.chunks import Chunk
     from ocmo.evaluate.validation import validate
 
-    labels = next(iter(models.values()))._labels  # A model from Python may have labels of its own.
     ahead = functools.partial(read_ahead, path=options.file)
     with contextlib.closing(ahead(iter(source))) as chunks:
-        labelled = (checked_chunk(X, labels.answers(y), w) for X, y, w, _ in chunks)  # type: ignore[arg-type]
+        labelled = (Chunk(X, Sides(y), w) for X, y, w, _ in chunks)
         return validate(models, labelled, None, options.delay, None, lambda _: source.fraction, ahead)

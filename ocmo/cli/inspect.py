@@ -9,10 +9,10 @@ import json
 from collections.abc import Hashable, Iterator, Mapping
 from typing import Any
 
-from ocmo._text import aligned_columns, count, printable, short_number
 from ocmo.cli._files import check_input
 from ocmo.cli._saved import add_pickle_option, learner_of
 from ocmo.cli._startup import load_library
+from ocmo.common.text import aligned_columns, count, printable, short_number
 
 
 def register(commands: Any) -> None:
@@ -37,7 +37,7 @@ def run(options: argparse.Namespace) -> None:
     check_input(options.model)
     load_library()
 
-    from ocmo.io import saved
+    from ocmo.persist import saved
 
     model, notes = saved.read(options.model, options.allow_pickle)
     facts = _facts(model, options.top)
@@ -48,18 +48,18 @@ def run(options: argparse.Namespace) -> None:
 
 def _facts(thing: Any, top: int) -> dict[str, Any]:
     from ocmo import ThresholdClassifier, consumers, thresholds
-    from ocmo.metrics._names import name_of
+    from ocmo.metrics.names import as_objective, name_of
 
     facts: dict[str, Any] = {"settings": repr(thing)}
     if callable(getattr(thing, "stats", None)):
         facts["stats"] = dict(thing.stats())
     if isinstance(thing, ThresholdClassifier | thresholds.Rule):
-        cells = thing.confusion
+        cells, metric = thing.confusion, as_objective(thing.metric or "f1")
         facts |= {
             "threshold": thing.threshold,
             "n": cells.total,
-            "metric": name_of(thing.metric),
-            "value": thing.metric.value(*cells),
+            "metric": name_of(metric),
+            "value": metric.at(*cells),
             "precision": cells.precision,
             "recall": cells.recall,
             "confusion": dict(zip(("tp", "fp", "fn", "tn"), cells, strict=True)),
@@ -67,8 +67,8 @@ def _facts(thing: Any, top: int) -> dict[str, Any]:
     if isinstance(thing, consumers.PerKey) and hasattr(thing.template, "stats"):
         facts["models"] = {str(key): thing[key].stats() for key in itertools.islice(thing, top)}
     learner = learner_of(thing)
-    if hasattr(learner, "_strengths"):
-        strengths, is_hashed = learner._strengths(), learner.hash_bits is not None
+    if hasattr(learner, "strengths"):
+        strengths, is_hashed = learner.strengths(), learner.hash_bits is not None
         strongest = heapq.nlargest(top, strengths, key=lambda feature: abs(strengths[feature]))
         facts["n_features"] = len(strengths)
         facts["features"] = [

@@ -10,11 +10,11 @@ import sys
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from ocmo._progress import progress_bar
 from ocmo.cli._files import add_file_options, check_input, check_output, read_ahead, source_of
 from ocmo.cli._saved import add_pickle_option, load_classifier
 from ocmo.cli._startup import load_library
-from ocmo.io._atomic import replacing
+from ocmo.common.files import replacing
+from ocmo.common.progress import progress_bar
 
 
 def register(commands: Any) -> None:
@@ -52,6 +52,8 @@ def run(options: argparse.Namespace) -> None:
 
 
 def _predictions(options: argparse.Namespace, progress: bool | None) -> Iterator[bytes]:
+    from ocmo.replay import Replayer
+
     model, like = load_classifier(options.model, options.allow_pickle)
     source = source_of(options, like=like, keep=options.keep, labelled=False)
     names = source.label_names
@@ -62,8 +64,8 @@ def _predictions(options: argparse.Namespace, progress: bool | None) -> Iterator
         progress_bar(progress) as advance,
     ):
         for X, _, _, kept in chunks:
-            scores = model._checked_scores(X)
-            decisions = map(names.__getitem__, (scores > model.threshold).tolist())
+            scores, alerts = Replayer(model).look(X)
+            decisions = map(names.__getitem__, alerts.tolist())
             yield header + _as_csv(zip(*kept.values(), scores.tolist(), decisions, strict=True))
             header, done = b"", done + len(X)
             advance(done, source.fraction)

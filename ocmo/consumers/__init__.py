@@ -2,7 +2,7 @@
 
 import logging
 
-from ocmo.consumers.history import backfill
+from ocmo.consumers.backfill import backfill
 from ocmo.consumers.joiner import Decision, LabelJoiner
 from ocmo.consumers.kafka import consume_kafka, load_kafka
 from ocmo.consumers.lines import consume

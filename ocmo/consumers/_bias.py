@@ -6,7 +6,7 @@ import hashlib
 from collections.abc import Hashable
 from dataclasses import dataclass
 
-from ocmo._rows.hashing import stable_text
+from ocmo._kernels.hashing import stable_text
 
 _REMEDY = "Set explore= to label a share of the other events, with weights that undo the bias."
 

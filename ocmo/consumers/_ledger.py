@@ -11,11 +11,14 @@ from typing import Any
 
 import numpy as np
 
-from ocmo._params import check_weights
-from ocmo._state import checked_array
+from ocmo._kernels.records import checked_array
+from ocmo.base import Served
+from ocmo.common.checks import check_weights
 
 # Why an id is remembered without its event.
 LEARNED, UNSAMPLED = 0, 1
+# The columns in which the rest of a `Served` is saved.
+_SERVED = {"alert": "alerts", "at": "times", "rule_memo": "rule_memos", "model_memo": "model_memos"}
 
 
 @dataclass(slots=True)
@@ -24,8 +27,7 @@ class Pending:
 
     x: Any
     since: float
-    score: float
-    threshold: float
+    served: Served
     weight: float
     explored: bool
     positive: bool | None
@@ -39,6 +41,12 @@ class Ledger:
         self.pending: OrderedDict[Hashable, Pending] = OrderedDict()
         self.early_labels: OrderedDict[Hashable, tuple[float, bool]] = OrderedDict()
         self.closed: OrderedDict[Hashable, tuple[float, int]] = OrderedDict()
+
+    def changes_by(self, now: float, window: float) -> bool:
+        """Whether an event comes due by this time."""
+        for event in self.pending.values():
+            return now > self.clock and event.since < now - window
+        return False
 
     def take_due(self, before: float, cap: int) -> list[Pending]:
         pending, due = self.pending, []
@@ -71,13 +79,14 @@ class Ledger:
     def export(self) -> dict[str, Any]:
         """By column, which is several times faster to encode than by event."""
         events = list(self.pending.values())
-        numbers = [(e.since, e.score, e.threshold, e.weight, e.explored) for e in events]
+        numbers = [(e.since, e.served.score, e.served.threshold, e.weight, e.explored) for e in events]
         return {
             "clock": None if self.clock == -math.inf else self.clock,
             "pending": {
                 "ids": list(self.pending),
                 "numbers": np.array(numbers, dtype=np.float64).reshape(-1, 5),
                 "labels": [event.positive for event in events],
+                **{column: [getattr(e.served, name) for e in events] for name, column in _SERVED.items()},
                 **_flattened([event.x for event in events]),
             },
             "early_labels": _export_queue(self.early_labels),
@@ -89,11 +98,14 @@ class Ledger:
         self.clock = -math.inf if clock is None else float(checked_array("clock", clock, (), np.dtype(float)))
         numbers = checked_array("pending", pending["numbers"], (len(pending["ids"]), 5), np.dtype(float))
         check_weights(numbers[:, 3], len(numbers))
-        rows = zip(pending["ids"], _unflattened(pending), numbers.tolist(), pending["labels"], strict=True)
-        self.pending = OrderedDict(
-            (id, Pending(x, since, score, threshold, weight, bool(explored), None if y is None else bool(y)))
-            for id, x, (since, score, threshold, weight, explored), y in rows
-        )
+        columns = (pending[column] for column in ("ids", "labels", *_SERVED.values()))
+        rows = zip(_unflattened(pending), numbers.tolist(), *columns, strict=True)
+        self.pending = OrderedDict()
+        for x, (since, score, threshold, weight, explored), id, y, alert, *rest in rows:
+            served = Served(None, score, threshold, bool(alert), *rest)
+            self.pending[id] = Pending(
+                x, since, served, weight, bool(explored), None if y is None else bool(y)
+            )
         self.early_labels = _restored_queue(exported["early_labels"], bool)
         self.closed = _restored_queue(exported["closed"], int)
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import orjson
 
-from ocmo.consumers._times import parse_time
+from ocmo.common.times import parse_time
 
 MAX_BYTES = 2**24
 _MAX_NAME = 1024
@@ -76,8 +76,7 @@ def _name(field: str, value: Any) -> str | int:
     )
 
 
-def decision(id: str | int, key: str, score: float, threshold: float, explored: bool) -> bytes:
-    label = explored or score > threshold
+def decision(id: str | int, key: str, label: bool, score: float, threshold: float, explored: bool) -> bytes:
     fields = {
         "id": id,
         "key": key,

@@ -8,12 +8,11 @@ import zlib
 from collections.abc import Hashable
 from typing import Any
 
-from ocmo.io import saved
-from ocmo.io._codec import NeedsPickle
+from ocmo.persist import saved
 
 
-def compress(model: Any, allow_pickle: bool) -> bytes:
-    return zlib.compress(saved.pack(model, {}, allow_pickle), 1)
+def compress(model: Any) -> bytes:
+    return zlib.compress(saved.pack(model, {}), 1)
 
 
 def expand(data: bytes, allow_pickle: bool, name: str) -> Any:
@@ -40,10 +39,8 @@ class Shelf:
         return self._database.execute(statement, parameters)
 
     def put(self, key: Hashable, model: Any) -> None:
-        try:
-            self.put_plain(key, compress(model, allow_pickle=False))
-        except NeedsPickle:
-            self._insert(key, compress(model, allow_pickle=True), pickled=True)
+        data, pickled = saved.pack_plain_if_possible(model)
+        self._insert(key, zlib.compress(data, 1), pickled)
 
     def put_plain(self, key: Hashable, data: bytes) -> None:
         """`data` may come from a file, so it will never be unpickled."""

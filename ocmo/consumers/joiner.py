@@ -10,13 +10,24 @@ import warnings
 from collections.abc import Hashable, Mapping
 from typing import Any, NamedTuple
 
-from ocmo._params import HASHABLE, MAX_WEIGHT, Allowed, Setting, check_weight, integer, number
-from ocmo._state import Stateful
+from ocmo.base import Served, Stateful
+from ocmo.base.calls import offer
 from ocmo.classifier import ThresholdClassifier
+from ocmo.common.checks import (
+    HASHABLE,
+    MAX_WEIGHT,
+    Allowed,
+    Setting,
+    check_weight,
+    instance_of,
+    integer,
+    number,
+)
+from ocmo.common.times import DURATION, NUMBER, read_time
 from ocmo.consumers._bias import BiasWatch, draw
 from ocmo.consumers._ledger import LEARNED, UNSAMPLED, Ledger, Pending
-from ocmo.consumers._times import DURATION, NUMBER, read_time
 from ocmo.metrics import AlertRate
+from ocmo.thresholds.compiled import OBSERVED
 
 logger = logging.getLogger("ocmo.consumers")
 
@@ -43,7 +54,7 @@ class Decision(NamedTuple):
 class LabelJoiner(Stateful):
     """Decides on events now, and learns them when their labels have had time to come.
 
-    Each event is learned once its window has passed, in the order of arrival and with the score that
+    Each event is learned once its window has passed, in the order of arrival and with the decision that
     was served, so labels that come sooner for one class cannot bias the threshold. The clock is the
     latest time given to any call. Threads may share a joiner, since each call holds a lock.
 
@@ -77,10 +88,12 @@ class LabelJoiner(Stateful):
     ConfusionMatrix(tp=0, fp=0, fn=1, tn=0)
     """
 
-    model: Setting[ThresholdClassifier] = Setting(
-        Allowed("an ocmo.ThresholdClassifier", lambda model: isinstance(model, ThresholdClassifier)),
-        mutable=False,
+    state_version = 2
+    transient = (
+        *("lock", "_ledger", "_watch", "_counts", "_time_kind", "_stale_run"),
+        *("_rejected", "_reported", "_missing_side"),
     )
+    model = Setting(instance_of(ThresholdClassifier, "an ocmo.ThresholdClassifier"), mutable=False)
     window = Setting(DURATION)
     missing = Setting(HASHABLE)
     explore = Setting(
@@ -107,7 +120,7 @@ class LabelJoiner(Stateful):
         self.explore = explore
         self.seed = seed
         self.max_pending = max_pending
-        self._lock = threading.RLock()
+        self.lock = threading.RLock()
         self._ledger, self._watch = Ledger(), BiasWatch()
         self._counts = dict.fromkeys(_COUNTERS, 0)
         self._time_kind: str | None = None
@@ -115,40 +128,57 @@ class LabelJoiner(Stateful):
         # These two belong to the process, and are not saved.
         self._rejected = 0
         self._reported: set[str] = set()
-        self._configure()
+        self.configure()
 
-    def _configure(self) -> None:
-        missing, labels = self.missing, self.model._labels
+    def configure(self) -> None:
+        missing, labels = self.missing, self.model.labels
         # A bool names a side, whatever the labels are, and so must not be taken for one of them.
         if missing is None or (isinstance(missing, bool) and labels.declared not in (False, True)):
             self._missing_side = missing
         else:
-            self.model._labels, self._missing_side = labels.read(missing)
+            self._missing_side = self._side(missing)
+
+    def _side(self, y: Any) -> bool:
+        labels, positive = self.model.labels.read(y)
+        self.model.adopt_labels(labels)
+        return positive
 
     def decide(self, id: Hashable, x: dict[Any, Any], at: Time, *, w: float = 1.0) -> Decision:
         """Learn what is due at time `at`, then answer for `x` and remember a copy of it.
 
         An id that is still pending gets its first answer again.
         """
-        with self._lock:
+        with self.lock:
             ledger, model = self._ledger, self.model
             try:
                 now, kind = self._checked(id, at)
                 weight = w if type(w) is float and w == 1.0 else check_weight(w)
-                score = model._checked_score(x)  # Whether or not it is the one served, it checks x.
+                is_repeat = id in ledger.pending or id in ledger.closed
+                if is_repeat or ledger.changes_by(now, self.window):
+                    model.predict_one(x)  # It checks x, before anything is learned.
+                    self._advance(now, kind)
+                    if id in ledger.pending or id in ledger.closed:
+                        return self._repeat(id, x)
+                served = offer(model.serve_one, x, at=now, w=weight)
             except Exception:
                 self._rejected += 1
                 raise
-            if self._advance(now, kind) and not model.frozen:
-                score = model._checked_score(x)
-            if id in ledger.pending or id in ledger.closed:
-                self._counts["repeated_ids"] += 1
-                return self._answer(ledger.pending.get(id) or self._served(id, x, score, weight))
+            self._advance(now, kind)
             if now < ledger.clock or self._stale_run:
                 self._note_order(now)
-            event = self._served(id, x, score, weight)
-            self._remember(id, event, weight)
+            event = self._pending(id, x, served, weight)
+            self._remember(id, event)
             return self._answer(event)
+
+    def _repeat(self, id: Hashable, x: Any) -> Decision:
+        self._counts["repeated_ids"] += 1
+        if id in self._ledger.pending:
+            return self._answer(self._ledger.pending[id])
+        model = self.model
+        alert = model.predict_one(x) == model.labels.pair[True]
+        return self._answer(
+            self._pending(id, x, Served(None, model.score_one(x), model.threshold, alert), 1.0)
+        )
 
     def label(self, id: Hashable, y: Any, at: Time) -> str:
         """Record the label of an event, and say what became of it.
@@ -156,10 +186,10 @@ class LabelJoiner(Stateful):
         The word is "joined", "repeated", "corrected" (the last label counts), "waiting" (for its
         event, for one window), "late" or "unsampled" (the event is not to be learned).
         """
-        with self._lock:
+        with self.lock:
             try:
                 now, kind = self._checked(id, at)
-                self.model._labels, positive = self.model._labels.read(y)
+                positive = self._side(y)
             except Exception:
                 self._rejected += 1
                 raise
@@ -176,17 +206,17 @@ class LabelJoiner(Stateful):
 
     def advance(self, at: Time) -> None:
         """Move the clock to `at` and learn what is due, as on a stream that has gone quiet."""
-        with self._lock:
+        with self.lock:
             self._advance(*self._checked("", at))
 
     def flush(self) -> None:
         """Learn all pending events now, as if their windows had passed: for the end of a stream."""
-        with self._lock:
+        with self.lock:
             self._learn_due(math.inf)
 
     def stats(self) -> dict[str, Any]:
         """The model's `stats()`, with `events` and `alert_rate` of the answers given, and the counters."""
-        with self._lock:
+        with self.lock:
             counts = self._counts
             return {
                 **self.model.stats(),
@@ -218,34 +248,32 @@ class LabelJoiner(Stateful):
             self._stale_run = 0
             self._count("clock_resets", f"the clock was {lag:g} ahead of the events, and has been set back")
 
-    def _advance(self, now: float, kind: str) -> bool:
-        """Whether anything came due."""
+    def _advance(self, now: float, kind: str) -> None:
         ledger, self._time_kind = self._ledger, kind
         if now <= ledger.clock:
-            return False
+            return
         ledger.clock, before = now, now - self.window
         if unmatched := ledger.forget(before):
             self._counts["unmatched_labels"] += unmatched
-        return self._learn_due(before)
+        self._learn_due(before)
 
-    def _served(self, id: Hashable, x: Any, score: float, weight: float) -> Pending:
-        threshold, explored = self.model.threshold, False
-        if self.explore and score <= threshold:
+    def _pending(self, id: Hashable, x: Any, served: Served, weight: float) -> Pending:
+        explored = False
+        if self.explore and not served.alert:
             explored = draw(self.seed, id) < self.explore
             weight = min(weight / self.explore, MAX_WEIGHT) if explored else 0.0
-        return Pending(x, self._ledger.clock, score, threshold, weight, explored, None)
+        return Pending(x, self._ledger.clock, served, weight, explored, None)
 
     def _answer(self, event: Pending) -> Decision:
-        label = self.model._labels.pair[event.explored or event.score > event.threshold]
-        return Decision(label, event.score, event.threshold, event.explored)
+        served = event.served
+        label = self.model.labels.pair[event.explored or served.alert]
+        return Decision(label, served.score, served.threshold, event.explored)
 
-    def _remember(self, id: Hashable, event: Pending, w: float) -> None:
-        ledger, counts, rule = self._ledger, self._counts, self.model._rule
+    def _remember(self, id: Hashable, event: Pending) -> None:
+        ledger, counts = self._ledger, self._counts
         counts["events"] += 1
-        counts["alerts"] += event.explored or event.score > event.threshold
+        counts["alerts"] += event.explored or event.served.alert
         counts["explored"] += event.explored
-        if _needs_no_labels(rule):
-            rule.observe(event.score, w)  # type: ignore[attr-defined]
         if id in ledger.early_labels:
             event.positive = ledger.early_labels.pop(id)[1]
             counts["early_labels"] += 1
@@ -274,29 +302,27 @@ class LabelJoiner(Stateful):
             return "waiting" if event is None else "joined"
         return "repeated" if previous == positive else "corrected"
 
-    def _learn_due(self, before: float) -> bool:
+    def _learn_due(self, before: float) -> None:
         if not (due := self._ledger.take_due(before, self.max_pending)):
-            return False
+            return
         model, counts, problem = self.model, self._counts, None
-        observed, lag = _needs_no_labels(model._rule), len(self._ledger.pending) + len(due)
-        if self._missing_side is None:  # The rule will see only the events that get a label.
-            lag = lag * (counts["learned"] + 1) // (counts["learned"] + counts["unlabelled"] + 1)
+        is_watched = not (self.explore or _needs_no_labels(model.rule))
         for event in due:
-            alert, labelled = event.score > event.threshold, event.positive is not None
+            alert, labelled = event.served.alert, event.positive is not None
             counts["unlabelled"] += not labelled
-            if not (self.explore or observed):
+            if is_watched:
                 problem = self._watch.add(alert, event.positive, self._missing_side is not None) or problem
             if (positive := event.positive if labelled else self._missing_side) is None:
                 continue
             try:
-                model._learn_served(event.x, positive, event.weight, event.score, alert, lag, observed)
+                y = model.labels.standing_for(positive)
+                offer(model.learn_one, event.x, y, w=event.weight, served=event.served)
             except Exception as error:  # The caller's event is not at fault, and the queue must move on.
                 self._count("failed", f"the model could not learn an event, which is dropped: {error!r}")
             else:
                 counts["learned"] += 1
         if problem and self._report("bias", problem):
             warnings.warn(f"LabelJoiner: {problem}", stacklevel=4)
-        return True
 
     def _count(self, counter: str, trouble: str) -> None:
         self._counts[counter] += 1
@@ -310,13 +336,13 @@ class LabelJoiner(Stateful):
         return is_first
 
     def __getstate__(self) -> dict[str, Any]:
-        with self._lock:
-            state = self._state()
+        with self.lock:
+            state = super().__getstate__()
             # pickle reads the model after the lock is released, when another thread may be training it.
             state["settings"]["model"] = copy.deepcopy(self.model)
             return state
 
-    def _export(self) -> dict[str, Any]:
+    def export_state(self) -> dict[str, Any]:
         return {
             **self._ledger.export(),
             "counts": dict(self._counts),
@@ -325,11 +351,20 @@ class LabelJoiner(Stateful):
             "stale_run": self._stale_run,
         }
 
-    def _restore(self, learned: Mapping[str, Any]) -> None:
+    def restore_state(self, learned: Mapping[str, Any]) -> None:
         self._ledger.restore(learned)
         self._counts = {name: int(learned["counts"][name]) for name in _COUNTERS}
         self._watch = BiasWatch(**{name: int(count) for name, count in learned["watch"].items()})
         self._time_kind, self._stale_run = learned["time_kind"], int(learned["stale_run"])
+
+    @staticmethod
+    def upgrade_state(state: dict[str, Any], version: int) -> None:
+        """Version 2 keeps all of each `Served`, where version 1 had its score and threshold."""
+        pending = state["learned"]["pending"] = dict(state["learned"]["pending"])
+        _, scores, thresholds, *_ = pending["numbers"].T
+        memo = OBSERVED if _needs_no_labels(state["settings"]["model"].rule) else None
+        pending |= {"alerts": (scores > thresholds).tolist(), "rule_memos": [memo] * len(scores)}
+        pending["times"] = pending["model_memos"] = [None] * len(scores)
 
 
 def _needs_no_labels(rule: Any) -> bool:

@@ -1,17 +1,18 @@
 from __future__ import annotations
 
 import copy
-import sys
 import threading
+import weakref
 from collections import OrderedDict
 from collections.abc import Hashable, Iterator, Mapping
 from typing import Any
 
 from river import base
 
-from ocmo._params import Allowed, Setting, integer
-from ocmo._state import Stateful
-from ocmo.consumers._shelf import Shelf
+from ocmo.base.state import Stateful
+from ocmo.common.checks import Allowed, Setting, integer
+from ocmo.consumers._shelf import Shelf, compress, expand
+from ocmo.features import Reader
 
 _TEMPLATE: Allowed[Any] = Allowed(
     "a model, a rule or a LabelJoiner", lambda template: isinstance(template, base.Base), copy.deepcopy
@@ -46,56 +47,71 @@ class PerKey(Stateful):
     {'keys': 3, 'live': 2}
     """
 
+    state_version = 2
+    transient = ("lock", "reading", "_keys", "_live", "_leaving", "_shelf")
     template = Setting(_TEMPLATE, mutable=False)
     max_live = Setting(integer(1))
 
     def __init__(self, template: Any, *, max_live: int = 1000) -> None:
         self.template = template
         self.max_live = max_live
-        self._lock = threading.RLock()
+        self.lock = threading.RLock()
         self._keys: dict[Hashable, None] = {}
         self._live: OrderedDict[Hashable, Any] = OrderedDict()
+        # Models on their way out: each by a weak reference, and its class and attributes by strong ones.
+        self._leaving: dict[Hashable, tuple[weakref.ref[Any], type, dict[str, Any]]] = {}
         self._shelf = Shelf()
         # How the files that trained these models were read, so that a consumer can do the same.
-        self._reading: dict[str, Any] = {}
+        self.reading: dict[str, Any] = {}
 
     def __getitem__(self, key: Hashable) -> Any:
-        with self._lock:
+        with self.lock:
             if key in self._live:
                 self._live.move_to_end(key)
                 return self._live[key]
             if key != key:
                 raise ValueError(f"a key must equal itself, got {key!r}")
-            self[key] = model = self._shelf.get(key) if key in self._shelf else copy.deepcopy(self.template)
+            if key in self._leaving:
+                model = self._recalled(key)
+            else:
+                model = self._shelf.get(key) if key in self._shelf else copy.deepcopy(self.template)
+            self[key] = model
             return model
 
     def __setitem__(self, key: Hashable, model: Any) -> None:
         if not isinstance(model, base.Base):
             raise TypeError(f"PerKey holds {_TEMPLATE.description}, got {type(model).__name__}")
-        with self._lock:
+        with self.lock:
             if key not in self._live:
-                self._make_room()
+                self._make_room(key)
+            self._leaving.pop(key, None)
             if key in self._shelf:
                 self._shelf.remove(key)
             self._keys[key], self._live[key] = None, model
 
-    def _make_room(self) -> None:
-        live = self._live
-        for _ in range(len(live)):
-            if len(live) < self.max_live:
-                return
-            oldest = next(iter(live))
-            # Two references are the dict's and this call's. What a third one taught it would be lost.
-            if sys.getrefcount(live[oldest]) > 2:
-                live.move_to_end(oldest)
-            else:
-                self._shelf.put(oldest, live[oldest])
-                del live[oldest]
+    def _make_room(self, newcomer: Hashable) -> None:
+        while len(self._live) >= self.max_live:
+            key, model = self._live.popitem(last=False)
+            self._leaving[key] = weakref.ref(model), type(model), vars(model)
+            del model
+        # Only once nobody holds a model can nothing more be taught to it.
+        for key, (reference, _, _) in list(self._leaving.items()):
+            if reference() is None and key != newcomer:
+                self._shelf.put(key, self._recalled(key))
+                del self._leaving[key]
+
+    def _recalled(self, key: Hashable) -> Any:
+        reference, kind, attributes = self._leaving[key]
+        model: Any = reference()
+        if model is None:
+            model = object.__new__(kind)
+            model.__dict__ = attributes
+        return model
 
     def __delitem__(self, key: Hashable) -> None:
-        with self._lock:
+        with self.lock:
             del self._keys[key]
-            if self._live.pop(key, None) is None:
+            if self._live.pop(key, None) is None and self._leaving.pop(key, None) is None:
                 self._shelf.remove(key)
 
     def __contains__(self, key: Hashable) -> bool:
@@ -105,7 +121,7 @@ class PerKey(Stateful):
         return len(self._keys)
 
     def __iter__(self) -> Iterator[Hashable]:
-        with self._lock:
+        with self.lock:
             return iter(list(self._keys))
 
     def items(self) -> Iterator[tuple[Hashable, Any]]:
@@ -114,7 +130,7 @@ class PerKey(Stateful):
 
     def stats(self) -> dict[str, int]:
         """How many `keys` there are, and how many models are `live` in memory."""
-        return {"keys": len(self._keys), "live": len(self._live)}
+        return {"keys": len(self._keys), "live": len(self._live) + len(self._leaving)}
 
     def warm_up(self) -> None:
         """The template's `warm_up()`, which serves every key."""
@@ -128,12 +144,27 @@ class PerKey(Stateful):
         else:
             self[key] = stored
 
-    def _export(self) -> dict[str, Any]:
-        with self._lock:
-            models = [self._live[key] if key in self._live else self._shelf.exported(key) for key in self]
-            return {"keys": list(self), "models": models, "reading": dict(self._reading)}
+    def export_state(self) -> dict[str, Any]:
+        with self.lock:
+            live = self._live | {key: self._recalled(key) for key in self._leaving}
+            models = [live[key] if key in live else self._shelf.exported(key) for key in self]
+            return {"keys": list(self), "models": models, "reading": dict(self.reading)}
 
-    def _restore(self, learned: Mapping[str, Any]) -> None:
-        self._reading = dict(learned["reading"])
+    def restore_state(self, learned: Mapping[str, Any]) -> None:
+        self.reading = dict(learned["reading"])
         for key, stored in zip(learned["keys"], learned["models"], strict=True):
             self._adopt(key, stored)
+
+    @staticmethod
+    def upgrade_state(state: dict[str, Any], version: int) -> None:
+        """In version 2 each model knows how to read an event, which version 1 kept once for all."""
+        if (reader := Reader.like(state["learned"]["reading"])) is None:
+            return
+
+        def with_reader(stored: Any) -> Any:
+            model = expand(stored, False, "a key's model") if isinstance(stored, bytes) else stored
+            getattr(model, "model", model).features = reader
+            return compress(model) if isinstance(stored, bytes) else model
+
+        with_reader(state["settings"]["template"])
+        state["learned"]["models"] = list(map(with_reader, state["learned"]["models"]))

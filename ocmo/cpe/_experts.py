@@ -12,10 +12,10 @@ from typing import Any
 
 import numpy as np
 
-from ocmo._compile import Record, lanes, step
-from ocmo._compile.lanes import Lanes
-from ocmo._rows.access import entry_at, row_length, slot_at
-from ocmo._state import Fields, doubles
+from ocmo._kernels import Record, lanes, step
+from ocmo._kernels.access import entry_at, row_length, slot_at
+from ocmo._kernels.lanes import Lanes
+from ocmo._kernels.records import Fields, doubles
 from ocmo.cpe._scaling import SCALING, is_informative, standardised
 
 # A column a learner. The last two let old gradients fade, so they never slow down and can follow drift.

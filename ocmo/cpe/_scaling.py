@@ -9,8 +9,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from ocmo._compile import Record, step
-from ocmo._state import Fields, doubles
+from ocmo._kernels import Record, step
+from ocmo._kernels.records import Fields, doubles
 
 SCALING: Fields = [
     *doubles("mean", "spread", "first_event"),

@@ -5,48 +5,26 @@ from typing import Any
 
 import numpy as np
 
-from ocmo._compile import Record, step, vector_step
-from ocmo._params import Setting, integer, number
-from ocmo._rows.access import row_length, slot_at, value_at
-from ocmo._state import doubles
-from ocmo.cpe._compiled import CompiledLearner
-from ocmo.cpe._kernels import LearnerKernels
-from ocmo.cpe._links import sigmoid
-
-# A feature's weight is `scale * raw`, and the sum of its averaged iterates `offset + scale_sum * raw`.
-# Shrinking and averaging all weights then changes two numbers (Xu, 2011).
-
-# Below this scale the sum loses digits, so it is folded into the rows: once in a great many events.
-_SMALLEST_SCALE = 1e-6
+from ocmo._kernels import Record, step
+from ocmo._kernels.access import row_length, slot_at, value_at
+from ocmo._kernels.records import doubles
+from ocmo.common.checks import Setting, integer, number
+from ocmo.cpe.averaging import fold_small_scale, quick_margins
+from ocmo.cpe.compiled import CompiledLearner
+from ocmo.cpe.kernels import LearnerKernels
+from ocmo.cpe.links import sigmoid
 
 
-@vector_step
+@step
 def _margins(state: Record, table: np.ndarray, slots: Any, values: np.ndarray) -> tuple[float, float]:
     """The margins of the latest weights and of the averaged ones."""
-    raw = offset = 0.0
-    for k in range(row_length(table, slots, values)):
-        row, value = table[slot_at(table, slots, k)], value_at(values, k)
-        raw += row.raw * value
-        offset += row.offset * value
-    latest = state.scale * raw + state.intercept
-    if state.averaged <= 0:
-        return latest, latest
-    return latest, (offset + state.scale_sum * raw + state.intercept_sum) / state.averaged
+    latest, summed = quick_margins(state, table, slots, values)
+    return latest, summed / state.averaged if state.averaged > 0 else latest
 
 
 @step
 def _score(state: Record, table: np.ndarray, slots: Any, values: np.ndarray) -> float:
     return sigmoid(_margins(state, table, slots, values)[1])
-
-
-@step
-def _fold_scale(state: Record, table: np.ndarray) -> None:
-    for slot in range(len(table)):
-        row = table[slot]
-        if row.raw != 0:
-            row.offset += state.scale_sum * row.raw
-            row.raw *= state.scale
-    state.scale, state.scale_sum = 1.0, 0.0
 
 
 @step
@@ -58,8 +36,7 @@ def _learn(
     rate = weight * state.learning_rate / math.sqrt(state.events)
     pull = rate * (positive - sigmoid(latest))
     state.scale /= 1 + rate * state.l2
-    if state.scale < _SMALLEST_SCALE:
-        _fold_scale(state, table)
+    fold_small_scale(state, table)
     raw_pull = pull / state.scale
     offset_pull = raw_pull * state.scale_sum
     for k in range(row_length(table, slots, values)):
@@ -125,7 +102,7 @@ class AveragedSGD(CompiledLearner):
         self.l2 = l2
         self.average_after = average_after
         super().__init__(hash_bits, pos_label)
-        self._set(scale=1.0)
+        self.set_fields(scale=1.0)
 
-    def _configure(self) -> None:
-        self._set(learning_rate=self.learning_rate, l2=self.l2, average_after=self.average_after)
+    def configure(self) -> None:
+        self.set_fields(learning_rate=self.learning_rate, l2=self.l2, average_after=self.average_after)

@@ -1,23 +1,24 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import functools
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Hashable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
-from numba import types
 from river import base
 
-from ocmo._compile import Record, array_of, event_kernel, kernel, read_only, step
-from ocmo._labels import Labels
-from ocmo._params import Setting
-from ocmo._rows.batches import Batch
-from ocmo._state import export_fields, record_type, restore_fields
-from ocmo.cpe._foreign import MODEL, as_scorer
+from ocmo._kernels import Record, event_kernel, kernel, read_only, step
+from ocmo._kernels.records import export_fields, record_type, restore_fields
+from ocmo.base.labels import Labels
+from ocmo.base.rows.batches import Batch
+from ocmo.base.served import Replay
+from ocmo.common.checks import Setting
 from ocmo.cpe._learner import Learner
-from ocmo.cpe._links import PLATT, logit, platt_learn, platt_score
+from ocmo.cpe.foreign import MODEL, as_scorer
+from ocmo.cpe.links import PLATT, logit, platt_learn, platt_score
 
 _STATE = record_type(PLATT, [("unbounded", "i8"), ("count", "f8"), ("mean", "f8"), ("variance", "f8")])
 _MAX_SCORE = 1e150
@@ -52,15 +53,17 @@ def _calibrate_one(states: np.ndarray, score: float, positive: bool, weight: flo
 
 @functools.cache
 def _one() -> Any:
-    return event_kernel(_calibrate_one, array_of(_STATE), types.float64, types.boolean, types.float64)
+    return event_kernel(_calibrate_one, _STATE, float, bool, float)
 
 
 @kernel
-def _calibrate_many(
-    states: np.ndarray, scores: np.ndarray, positives: np.ndarray, weights: np.ndarray
-) -> None:
-    for row in range(min(len(scores), len(positives), len(weights))):
-        scores[row] = _advance(states[0], scores[row], positives[row], weights[row])
+def _calibrate_many(states: Any, raw: Any, positives: Any, weights: Any, steps: Any, scores: Any) -> None:
+    for action in steps:
+        row = max(action, ~action)
+        if row < min(len(raw), len(positives), len(weights), len(scores)):
+            score = _advance(states[0], raw[row], positives[row], weights[row] * (action < 0))
+            if action >= 0:
+                scores[row] = score
 
 
 class Calibrated(Learner):
@@ -92,47 +95,68 @@ class Calibrated(Learner):
     [^1]: Gupta and Ramdas, ICML 2023. Online Platt scaling with calibeating.
     """
 
+    transient = ("_inner", "_states")
+    bounded = True
     model = Setting(MODEL, mutable=False)
 
     def __init__(self, model: base.Estimator, *, pos_label: Any = None) -> None:
         self.model = model
         super().__init__(getattr(model, "pos_label", None) if pos_label is None else pos_label)
         self._inner = as_scorer(model)
-        self._compiled = self._inner._compiled
         self._states = np.zeros(1, _STATE)
         self._states["unbounded"] = not isinstance(model, base.Classifier)
 
-    def _score(self, x: Any, labels: Labels, kwargs: Mapping[str, Any]) -> float:
-        return _one()(self._states, self._inner._score(x, labels, kwargs), False, 0.0)
+    @property
+    def vectorised(self) -> bool:  # type: ignore[override]
+        return self._inner.vectorised
 
-    def _learn(self, x: Any, positive: bool, w: float, labels: Labels, kwargs: Mapping[str, Any]) -> float:
-        return _one()(self._states, self._inner._learn(x, positive, w, labels, kwargs), positive, w)
+    def expect(self, labels: Labels, categories: Collection[Hashable] | None) -> None:
+        self._inner.expect(labels, categories)
 
-    def _score_batch(self, batch: Batch, labels: Labels) -> np.ndarray:
-        scores = self._inner._score_batch(batch, labels)
-        _calibrate_many(
-            self._states, scores, read_only(np.zeros(len(batch), bool)), read_only(np.zeros(len(batch)))
-        )
-        return scores
+    def score_one(self, x: dict[Any, Any], **kwargs: Any) -> float:
+        return _one()(self._states, self._inner.checked_score(x, kwargs), False, 0.0)
 
-    def _learn_batch(
-        self, batch: Batch, positives: np.ndarray, weights: np.ndarray, labels: Labels
-    ) -> np.ndarray:
-        with contextlib.nullcontext() if self._inner._bounded else self._inner._undone_on_error():
-            scores = self._inner._learn_batch(batch, positives, weights, labels)
-        _calibrate_many(self._states, scores, read_only(positives), read_only(weights))
-        return scores
+    def serve(self, x: Any, at: float | None, kwargs: Mapping[str, Any]) -> tuple[float, Any]:
+        raw, memo = self._inner.serve(x, at, kwargs)
+        return _one()(self._states, raw, False, 0.0), [raw, memo]
+
+    def _teach(self, x: Any, positive: bool, w: float, memo: Any, kwargs: Mapping[str, Any]) -> float:
+        raw, inner_memo = memo if type(memo) is list else (self._inner.checked_score(x, kwargs), None)
+        self._inner.teach(x, positive, w, inner_memo, kwargs)
+        return _one()(self._states, raw, positive, w)
+
+    teach = _teach
+
+    def score_rows(self, batch: Batch) -> np.ndarray:
+        nothing = np.zeros(len(batch))
+        replay = Replay(batch, nothing > 0, nothing, np.arange(len(batch)))
+        self._calibrate(self._inner.score_rows(batch), replay)
+        return replay.scores
+
+    def replay(self, replay: Replay) -> None:
+        if not self.vectorised:
+            return super().replay(replay)
+        raw = replay.memo(f"raw score {id(self)}", np.float64)
+        inner = dataclasses.replace(replay, scores=raw)
+        self._inner.replay(inner)
+        self._calibrate(inner.scores, replay)
+
+    def _calibrate(self, raw: np.ndarray, replay: Replay) -> None:
+        rows = np.arange(len(raw))
+        steps = np.column_stack([rows, ~rows]).ravel() if replay.steps is None else replay.steps
+        events = map(read_only, (raw, replay.positives, replay.weights))
+        _calibrate_many(self._states, *events, steps, replay.scores)
 
     @contextlib.contextmanager
-    def _undone_on_error(self) -> Iterator[None]:
-        with self._inner._undone_on_error(), super()._undone_on_error():
+    def undone_on_error(self) -> Iterator[None]:
+        with self._inner.undone_on_error(), super().undone_on_error():
             yield
 
-    def _export(self) -> dict[str, Any]:
-        return {**super()._export(), **export_fields(self._states, _STATE.names or ())}
+    def export_state(self) -> dict[str, Any]:
+        return {**super().export_state(), **export_fields(self._states, _STATE.names or ())}
 
-    def _restore(self, learned: Mapping[str, Any]) -> None:
-        super()._restore(learned)
+    def restore_state(self, learned: Mapping[str, Any]) -> None:
+        super().restore_state(learned)
         restore_fields(self._states, _STATE.names or (), learned)
 
     def _more_tags(self) -> set[str]:

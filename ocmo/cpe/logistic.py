@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from ocmo._compile import Record, step
-from ocmo._rows.access import entry_at, is_spare, row_length, slot_at
+from ocmo._kernels import Record, step
+from ocmo._kernels.access import entry_at, is_spare, row_length, slot_at
 from ocmo.cpe import _experts as experts
-from ocmo.cpe._compiled import CompiledLearner
-from ocmo.cpe._kernels import LearnerKernels
-from ocmo.cpe._links import sigmoid
 from ocmo.cpe._scaling import centres_and_units, observe, standardised
+from ocmo.cpe.compiled import CompiledLearner
+from ocmo.cpe.kernels import LearnerKernels
+from ocmo.cpe.links import sigmoid
 
 
 @step
@@ -91,7 +91,7 @@ class Logistic(CompiledLearner):
         centres, units = centres_and_units(rows)
         return experts.mixed_intercept(state) - float(experts.mixed_weights(state, rows) @ (centres / units))
 
-    def _strengths(self) -> dict[Hashable, float]:
+    def strengths(self) -> dict[Hashable, float]:
         """The change in log odds per standardised unit of each feature."""
         names, rows = self._table.by_name()
         return dict(zip(names, experts.mixed_weights(self._states[0], rows).tolist(), strict=True))

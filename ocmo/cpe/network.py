@@ -6,17 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from ocmo._compile import Record, lanes, step
-from ocmo._compile.lanes import Lanes
-from ocmo._params import Setting, integer
-from ocmo._rows.access import KEY_HASH, entry_at, is_spare, row_length, slot_at, take_key_hash
-from ocmo._rows.hashing import hash_category, hash_column
-from ocmo._state import Fields, doubles
+from ocmo._kernels import Record, lanes, step
+from ocmo._kernels.access import KEY_HASH, entry_at, is_spare, row_length, slot_at, take_key_hash
+from ocmo._kernels.hashing import hash_category, hash_column
+from ocmo._kernels.lanes import Lanes
+from ocmo._kernels.records import Fields, doubles
+from ocmo.common.checks import Setting, integer
 from ocmo.cpe import _experts as experts
-from ocmo.cpe._compiled import CompiledLearner
-from ocmo.cpe._kernels import LearnerKernels
-from ocmo.cpe._links import sigmoid
 from ocmo.cpe._scaling import is_informative, observe, standardised
+from ocmo.cpe.compiled import CompiledLearner
+from ocmo.cpe.kernels import LearnerKernels
+from ocmo.cpe.links import sigmoid
 
 _UNITS = 64
 _INPUT_RATE, _OUTPUT_RATE, _OFFSET_RATE, _GATE_RATE = 0.15, 0.2, 0.5, 0.5
@@ -158,10 +158,10 @@ class Network(CompiledLearner):
         self.seed = seed
         super().__init__(hash_bits, pos_label)
 
-    def _configure(self) -> None:
-        self._set(seed=self.seed)
+    def configure(self) -> None:
+        self.set_fields(seed=self.seed)
 
-    def _strengths(self) -> dict[Hashable, float]:
+    def strengths(self) -> dict[Hashable, float]:
         """The change in log odds per standardised unit of each feature, averaged over recent events."""
         state, (names, rows) = self._states[0], self._table.by_name()
         linear = experts.mixed_weights(state, rows)

@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from ocmo._compile import Record, step, vector_step
-from ocmo._params import Setting, choice, number
-from ocmo._rows.access import row_length, slot_at, value_at
-from ocmo.cpe._compiled import CompiledLearner
-from ocmo.cpe._kernels import LearnerKernels
-from ocmo.cpe._links import PLATT, platt_learn, platt_score, sigmoid
+from ocmo._kernels import Record, step, vector_step
+from ocmo._kernels.access import row_length, slot_at, value_at
+from ocmo.common.checks import Setting, choice, number
+from ocmo.cpe.compiled import CompiledLearner
+from ocmo.cpe.kernels import LearnerKernels
+from ocmo.cpe.links import PLATT, platt_learn, platt_score, sigmoid
 
 # Pegasos' recursion w <- (1 - 1/t) w - gradient / (l2 t) unrolls to w = -sum(gradients) / (l2 t).
 # Keeping that sum makes the shrinking of all weights free.
@@ -116,5 +116,5 @@ class Pegasos(CompiledLearner):
         self.loss = loss
         super().__init__(hash_bits, pos_label)
 
-    def _configure(self) -> None:
-        self._set(l2=self.l2, hinge=self.loss == "hinge")
+    def configure(self) -> None:
+        self.set_fields(l2=self.l2, hinge=self.loss == "hinge")

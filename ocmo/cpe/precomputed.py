@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from ocmo._labels import Labels
-from ocmo._params import HASHABLE, Setting, as_numbers
-from ocmo._rows.batches import Batch
+from ocmo.base.rows.batches import Batch
+from ocmo.base.rows.values import as_mapping
+from ocmo.base.served import Replay
+from ocmo.common.checks import HASHABLE, Setting, as_numbers
 from ocmo.cpe._learner import Learner
 
 
@@ -30,7 +31,7 @@ class Precomputed(Learner):
     0.8
     """
 
-    _bounded = False
+    vectorised, learns = True, False
     feature = Setting(HASHABLE)
 
     def __init__(self, feature: Hashable, *, pos_label: Any = None) -> None:
@@ -42,21 +43,16 @@ class Precomputed(Learner):
             f"the score in feature {self.feature!r} must be a finite number, got {score!r}{where}"
         )
 
-    def _score(self, x: Any, labels: Labels, kwargs: Mapping[str, Any]) -> float:
-        if not hasattr(x, "get"):
-            raise TypeError(f"an event must be a dict of features, got {type(x).__name__}")
-        score = x.get(self.feature)
+    def score_one(self, x: Any, **kwargs: Any) -> float:
+        score = as_mapping(x).get(self.feature)
         if not ((type(score) is float or isinstance(score, numbers.Real)) and math.isfinite(score)):
             raise self._refusal(score)
         return float(score)
 
-    def _learn(self, x: Any, positive: bool, w: float, labels: Labels, kwargs: Mapping[str, Any]) -> float:
-        return self._score(x, labels, kwargs)
-
-    def _teach(self, x: Any, positive: bool, w: float, labels: Labels, kwargs: Mapping[str, Any]) -> None:
+    def teach(self, x: Any, positive: bool, w: float, memo: Any, kwargs: Mapping[str, Any]) -> None:
         return
 
-    def _score_batch(self, batch: Batch, labels: Labels) -> np.ndarray:
+    def score_rows(self, batch: Batch) -> np.ndarray:
         try:
             column = batch.column(self.feature)
         except KeyError:
@@ -67,10 +63,8 @@ class Precomputed(Learner):
             raise self._refusal(float(scores[row]), f" in row {row}")
         return scores
 
-    def _learn_batch(
-        self, batch: Batch, positives: np.ndarray, weights: np.ndarray, labels: Labels
-    ) -> np.ndarray:
-        return self._score_batch(batch, labels)
+    def replay(self, replay: Replay) -> None:
+        replay.scores[len(replay.scores) - len(replay.rows) :] = self.score_rows(replay.rows)
 
     @classmethod
     def _unit_test_params(cls) -> Iterator[dict[str, Any]]:

@@ -4,23 +4,21 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from ocmo._extras import require
-from ocmo._text import printable
+from ocmo.common.extras import require
+from ocmo.common.text import printable
+from ocmo.evaluate._figures import Figures
 from ocmo.metrics import Goal, PrecisionAtRecall, RecallAtPrecision
-from ocmo.metrics._names import name_of
-
-if TYPE_CHECKING:
-    from ocmo.evaluate.report import Report
+from ocmo.metrics.names import name_of
 
 _LAYOUT = {"figsize": (11, 5.5), "layout": "constrained"}
 _REFERENCES = {"--": "fixed at 0.5", ":": "best fixed, in hindsight"}
 
 
-def draw(reports: Sequence[Report], path: str | os.PathLike[str] | None) -> Any:
+def draw(reports: Sequence[Figures], path: str | os.PathLike[str] | None) -> Any:
     # A figure for a file stays out of pyplot, which would keep it alive and may want a screen.
     if path is None:
         figure = require("matplotlib.pyplot", extra="plot", purpose="a plot").figure(**_LAYOUT)
@@ -45,7 +43,7 @@ def draw(reports: Sequence[Report], path: str | os.PathLike[str] | None) -> Any:
     return figure
 
 
-def _draw_report(axes: dict[str, Any], report: Report, colour: str) -> Any:
+def _draw_report(axes: dict[str, Any], report: Figures, colour: str) -> Any:
     history, curve = report.history, report.curve
     (line,) = axes["value"].plot(history["n"], history["value"], color=colour)
     axes["value"].plot(history["n"], history["fixed_value"], "--", color=colour, linewidth=1)
@@ -62,22 +60,22 @@ def _draw_report(axes: dict[str, Any], report: Report, colour: str) -> Any:
     return line
 
 
-def _floor(report: Report) -> str | None:
+def _floor(report: Figures) -> str | None:
     """The rate that a goal keeps above a floor."""
     goal = report.metric
-    return goal._rate_name if isinstance(goal, RecallAtPrecision | PrecisionAtRecall) else None
+    return goal.rate_name if isinstance(goal, RecallAtPrecision | PrecisionAtRecall) else None
 
 
-def _draw_floor(axes: dict[str, Any], report: Report, handles: list[Any]) -> list[str]:
+def _draw_floor(axes: dict[str, Any], report: Figures, handles: list[Any]) -> list[str]:
     if not (floor := _floor(report)):
         return []
     for panel in "value", "curve":
-        axes[panel].axhspan(0, report.metric._parameters[0], color="grey", alpha=0.08, linewidth=0)
+        axes[panel].axhspan(0, getattr(report.metric, floor), color="grey", alpha=0.08, linewidth=0)
     handles += axes["value"].plot([], [], "-.", color="grey")
     return [f"{floor} (shaded: below its floor)"]
 
 
-def _label(axes: dict[str, Any], reports: Sequence[Report]) -> None:
+def _label(axes: dict[str, Any], reports: Sequence[Figures]) -> None:
     metric = reports[0].metric
     name = printable(name_of(metric))
     name = name.partition("@")[0].partition("=")[0] if isinstance(metric, Goal) else name

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from ocmo.batch._exact import evaluate_cuts, threshold_at
+from ocmo.base.confusion import cell_of, ratio
+from ocmo.batch.exact import evaluate_cuts, threshold_at
 from ocmo.classifier import ThresholdClassifier
 from ocmo.evaluate._hindsight import ScoreSummary
 from ocmo.evaluate._player import Player, Scored
 from ocmo.evaluate.report import Outcome, Report
 from ocmo.metrics import ConfusionMatrix, Metric
-from ocmo.metrics._formulas import ratio
 
 _MOST_POINTS = 200
 _FIRST_SPACING = 8
@@ -20,7 +20,7 @@ _FIRST_SPACING = 8
 
 def _cells(positives: np.ndarray, decisions: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """tp, fp, fn and tn."""
-    return np.bincount(3 - 2 * decisions.view(np.int8) - positives.view(np.int8), weights, 4)
+    return np.bincount(cell_of(decisions.view(np.int8), positives.view(np.int8)), weights, 4)
 
 
 class Recorder:
@@ -34,7 +34,7 @@ class Recorder:
         self._points: dict[int, tuple[float, list[float], list[float]]] = {}
 
     def add(self, scored: Scored) -> None:
-        first, end = self._n, self._n + len(scored.positives)
+        first, end = self._n, self._n + scored.n
         while end > _MOST_POINTS * self._spacing:
             self._spacing *= 2
             self._points = {n: point for n, point in self._points.items() if n % self._spacing == 0}
@@ -58,11 +58,11 @@ class Recorder:
         thresholds, learned, fixed = zip(*self._points.values(), strict=True)
         history: dict[str, list[Any]] = {
             "n": list(self._points),
-            "value": [metric.value(*cells) for cells in learned],
+            "value": [metric.at(*cells) for cells in learned],
             "precision": [ratio(tp, tp + fp) for tp, fp, _, _ in learned],
             "recall": [ratio(tp, tp + fn) for tp, _, fn, _ in learned],
             "threshold": list(thresholds),
-            "fixed_value": [metric.value(*cells) for cells in fixed],
+            "fixed_value": [metric.at(*cells) for cells in fixed],
         }
         best, curve = self._hindsight(metric)
         return Report(
@@ -96,4 +96,4 @@ class Recorder:
 
 
 def _outcome(metric: Metric, threshold: float, cells: list[float]) -> Outcome:
-    return Outcome(threshold, metric.value(*cells), ConfusionMatrix._of(*cells))
+    return Outcome(threshold, metric.at(*cells), ConfusionMatrix.of(*cells))

@@ -4,17 +4,14 @@ from __future__ import annotations
 
 import html
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
-from ocmo._text import aligned_columns, count, printable, short_number
+from ocmo.common.text import aligned_columns, count, printable, short_number
+from ocmo.evaluate._figures import Figures, Outcome
 from ocmo.metrics import Goal, Metric, RecallAtFPR
-from ocmo.metrics._names import name_of
-
-if TYPE_CHECKING:
-    from ocmo.evaluate.report import Outcome, Report
+from ocmo.metrics.names import name_of
 
 
-def _caption(report: Report) -> str:
+def _caption(report: Figures) -> str:
     cells = report.confusion
     share = (cells.tp + cells.fn) / cells.total if cells.total else 0.0
     goal = f"; goal {name_of(report.metric)}" if isinstance(report.metric, Goal) else ""
@@ -37,7 +34,7 @@ def _columns(metric: Metric, outcome: Outcome) -> list[tuple[str, str]]:
     ]
 
 
-def _rows(reports: Sequence[Report]) -> list[list[str]]:
+def _rows(reports: Sequence[Figures]) -> list[list[str]]:
     rows = [["", *(name for name, _ in _columns(reports[0].metric, reports[0]))]]
     for report in reports:
         outcomes = [(printable(report.name), report), ("  fixed at 0.5", report.fixed)]
@@ -46,11 +43,11 @@ def _rows(reports: Sequence[Report]) -> list[list[str]]:
     return rows
 
 
-def as_text(reports: Sequence[Report]) -> str:
+def as_text(reports: Sequence[Figures]) -> str:
     return f"{_caption(reports[0])}\n{aligned_columns(_rows(reports))}"
 
 
-def as_html(reports: Sequence[Report]) -> str:
+def as_html(reports: Sequence[Figures]) -> str:
     lines = [f"<table><caption>{html.escape(_caption(reports[0]))}</caption>"]
     header, *rows = _rows(reports)
     lines.append(f"<tr>{''.join(f'<th>{html.escape(cell)}</th>' for cell in header)}</tr>")

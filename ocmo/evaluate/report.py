@@ -6,28 +6,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from ocmo.evaluate import _plot, _table
-from ocmo.metrics import ConfusionMatrix, Goal, Metric
-from ocmo.metrics._names import name_of
+from ocmo.evaluate._figures import Figures, Outcome
+from ocmo.metrics.names import name_of
 
-
-@dataclass(frozen=True)
-class Outcome:
-    """A threshold, and the metric's `value` and the `confusion` matrix that came with it."""
-
-    threshold: float
-    value: float
-    confusion: ConfusionMatrix
-
-    def _figures(self, metric: Metric) -> dict[str, Any]:
-        cells = (int(cell) if cell.is_integer() else cell for cell in self.confusion)
-        return {
-            "value": self.value,
-            "threshold": self.threshold,
-            "precision": self.confusion.precision,
-            "recall": self.confusion.recall,
-            **({"slack": metric.slack(*self.confusion)} if isinstance(metric, Goal) else {}),
-            "confusion": dict(zip(("tp", "fp", "fn", "tn"), cells, strict=True)),
-        }
+__all__ = ["Comparison", "Outcome", "Report"]
 
 
 class _Shown:
@@ -49,7 +31,7 @@ class _Shown:
 
 
 @dataclass(frozen=True, repr=False)
-class Report(_Shown, Outcome):
+class Report(_Shown, Figures):
     """How one model did. It prints as a table.
 
     Attributes
@@ -70,14 +52,6 @@ class Report(_Shown, Outcome):
     curve
         Lists `threshold`, `value`, `precision` and `recall`, for about 200 fixed thresholds.
     """
-
-    name: str
-    n: int
-    metric: Metric
-    fixed: Outcome
-    best: Outcome
-    history: dict[str, list[Any]]
-    curve: dict[str, list[float]]
 
     def to_dict(self) -> dict[str, Any]:
         """Everything, as plain data that JSON can hold."""

@@ -6,14 +6,15 @@ from typing import Any, overload
 
 from river import base
 
-from ocmo._params import integer
-from ocmo._progress import progress_bar
+from ocmo.base import Scorer
 from ocmo.classifier import ThresholdClassifier
-from ocmo.cpe._learner import Learner
-from ocmo.evaluate._chunks import Chunk, as_chunks
+from ocmo.common.checks import integer
+from ocmo.common.progress import progress_bar
 from ocmo.evaluate._recorder import Recorder
+from ocmo.evaluate.chunks import Chunk, as_chunks
 from ocmo.evaluate.report import Comparison, Report
-from ocmo.metrics._names import MetricLike, as_objective
+from ocmo.metrics.names import MetricLike, as_objective
+from ocmo.replay import Replayer
 from ocmo.thresholds import Fixed
 
 
@@ -103,27 +104,36 @@ def validate(
 
     `ahead` may run the models on another thread, a chunk ahead of their rules.
     """
-    first = next((model for model in models.values() if isinstance(model, ThresholdClassifier)), None)
+    first = next((model for model in models.values() if issubclass(type(model), ThresholdClassifier)), None)
     objective = as_objective(metric if metric is not None else first.metric if first else "f1")
-    pos_label = objective.pos_val if objective.pos_val is not None or not first else first._labels.declared
+    pos_label = objective.pos_val if objective.pos_val is not None or not first else first.labels.declared
     classifiers = {name: _with_rule(model, pos_label) for name, model in models.items()}
     recorders = {name: Recorder(classifier, delay) for name, classifier in classifiers.items()}
     done = 0
-    scoring = ahead([recorder.player.score(chunk) for recorder in recorders.values()] for chunk in chunks)
-    with progress_bar(progress) as advance, contextlib.closing(scoring):
-        for by_model in scoring:
-            for recorder, scored in zip(recorders.values(), by_model, strict=True):
-                recorder.add(scored)
-            done += len(by_model[0].positives)
+    players = [recorder.player for recorder in recorders.values()]
+    # If a rule may fail, its model must not be left a chunk ahead of it.
+    careful = [model for model in classifiers.values() if model.rule.can_fail]
+    scoring = ((chunk, [] if careful else [player.score(chunk) for player in players]) for chunk in chunks)
+    with progress_bar(progress) as advance, contextlib.closing(ahead(scoring)) as scored_chunks:
+        for chunk, by_model in scored_chunks:
+            with contextlib.ExitStack() as undo:
+                for model in careful:
+                    if Replayer(model).is_vectorised(chunk.X):
+                        undo.enter_context(model.undone_on_error())
+                for recorder, scored in zip(
+                    recorders.values(), by_model or (p.score(chunk) for p in players), strict=True
+                ):
+                    recorder.add(scored)
+            done += len(chunk.w)
             advance(done, share_of(done))
     for name, model in models.items():
-        if isinstance(model, Learner):
-            model._labels = classifiers[name]._labels
+        if issubclass(type(model), Scorer):
+            model.labels = classifiers[name].labels
     return [recorder.finish(name, objective) for name, recorder in recorders.items()]
 
 
 def _with_rule(model: Any, pos_label: Any) -> ThresholdClassifier:
-    if isinstance(model, ThresholdClassifier):
+    if issubclass(type(model), ThresholdClassifier):
         return model
     if not isinstance(model, base.Classifier):
         raise TypeError(
@@ -134,7 +144,7 @@ def _with_rule(model: Any, pos_label: Any) -> ThresholdClassifier:
 
 
 def default_name(model: Any) -> str:
-    if isinstance(model, ThresholdClassifier):
+    if issubclass(type(model), ThresholdClassifier):
         return f"{default_name(model.classifier)} + {type(model.rule).__name__}"
     return str(model) if hasattr(model, "steps") else type(model).__name__
 

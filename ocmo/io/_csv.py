@@ -11,14 +11,15 @@ from collections.abc import Iterator
 import pyarrow as pa
 from pyarrow import csv
 
-from ocmo._rows.arrow import whole
+from ocmo.base.rows.arrow import whole
+from ocmo.common.text import shown
 from ocmo.io._cells import Cells
 from ocmo.io._header import distinct_names, find_header
 from ocmo.io._lines import Block
-from ocmo.io._options import Options
-from ocmo.io._problems import ReadError, shown, warn
+from ocmo.io._problems import ReadError, warn
 from ocmo.io._quoting import Quoting, Rows
 from ocmo.io._schema import Schema
+from ocmo.io.options import Options
 
 _NO_DECIMAL_MARK = "\x01"
 _COMMONLY_MISSING = ["", "NA", "N/A", "null", "NULL", "None", "?"]

@@ -8,17 +8,11 @@ one is never overrun.
 from __future__ import annotations
 
 import math
-from typing import Any
 
-import numba
 import numpy as np
-from numba.cpython.unsafe import numbers
 
-from ocmo._compile import step
-
-# Inside a kernel these are casts and a machine instruction, which their annotations do not say.
-_CASTS: list[Any] = [numba.float64, numba.int64, numba.uint64, numbers.leading_zeros]
-float64, int64, uint64, leading_zeros = _CASTS
+from ocmo._kernels import step
+from ocmo._kernels.intrinsics import float64, int64, leading_zeros, uint64
 
 _PLUS, _MINUS, _POINT, _ZERO, _LOWER_E = b"+-.0e"
 _LOWER_CASE = 0x20

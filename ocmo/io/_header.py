@@ -9,9 +9,10 @@ import re
 from collections.abc import Collection
 from typing import NamedTuple
 
+from ocmo.common.text import shown
+from ocmo.features.spelling import is_number, loose
 from ocmo.io._cells import MAX_COLUMNS
-from ocmo.io._problems import ReadError, shown, warn
-from ocmo.io._spelling import is_number, loose
+from ocmo.io._problems import ReadError, warn
 
 # In the order in which they win a tie: a comma or a space is the likeliest to be part of a cell.
 _SEPARATORS = "\t;|, "

@@ -12,10 +12,12 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.json
 
-from ocmo._rows.arrow import whole
-from ocmo.io._cells import MAX_COLUMNS, Cells, flattened, is_list, is_numeric, is_text
+from ocmo.base.rows.arrow import whole
+from ocmo.common.text import shown
+from ocmo.features.columns import is_list, is_numeric, is_text
+from ocmo.io._cells import MAX_COLUMNS, Cells, flattened
 from ocmo.io._lines import Block
-from ocmo.io._problems import ReadError, shown
+from ocmo.io._problems import ReadError
 from ocmo.io._schema import Schema
 
 # Objects with few keys in common make a table that is mostly empty, so it is cut at this many cells.

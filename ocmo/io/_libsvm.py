@@ -9,14 +9,16 @@ from typing import Any
 
 import numpy as np
 
-from ocmo._rows.batches import Sparse
-from ocmo._rows.events import MAX_VALUE
+from ocmo._kernels.events import MAX_VALUE
+from ocmo.base.rows.batches import Sparse
+from ocmo.common.checks import RowError
+from ocmo.common.text import shown
 from ocmo.io._libsvm_kernel import MAX_INDEX, Parsed, parse
 from ocmo.io._lines import Block, count_lines
-from ocmo.io._options import Options
-from ocmo.io._pieces import Piece
-from ocmo.io._problems import ReadError, RowError, shown
-from ocmo.io._targets import Targets
+from ocmo.io._problems import ReadError
+from ocmo.io.options import Options
+from ocmo.io.pieces import Piece
+from ocmo.io.targets import Targets
 
 _FLOAT = re.compile(r"[-+]?(([0-9]+\.?[0-9]*|\.[0-9]+)(e[-+]?[0-9]+)?|nan|inf|infinity)", re.I | re.A)
 

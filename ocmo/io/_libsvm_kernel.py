@@ -6,10 +6,11 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from numba import uint64
 
-from ocmo._compile import kernel, step
-from ocmo._rows.events import MAX_VALUE
+from ocmo._kernels import kernel, step
+from ocmo._kernels.events import MAX_VALUE
+from ocmo._kernels.intrinsics import uint64
+from ocmo._kernels.steps import JIT
 from ocmo.io._floats import byte_at, read_digits, read_float
 
 MAX_INDEX = 2**31 - 2
@@ -113,7 +114,7 @@ def parse(text: np.ndarray, at: int, row: int, parsed: Parsed) -> tuple[int, int
     """
     starts, columns, values, labels, offsets = parsed
     room, all_rising = min(len(starts) - 1, len(labels), len(offsets)), True
-    if len(text) == 0 or text[-1] != _LINE_FEED:
+    if not JIT or len(text) == 0 or text[-1] != _LINE_FEED:
         return at, row, all_rising
     while 0 <= at < len(text) and 0 <= row < room and starts[row] >= 0:
         end = _past_gaps(text, at)

@@ -11,11 +11,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ocmo._rows.arrow import encoded
-from ocmo.io._cells import is_numeric, is_text
-from ocmo.io._columns import as_text, present
-from ocmo.io._problems import RowError, shown
-from ocmo.io._spelling import TRUTH, is_number, number
+from ocmo.base.rows.arrow import encoded
+from ocmo.common.checks import RowError
+from ocmo.common.text import shown
+from ocmo.features.columns import as_text, is_numeric, is_text, present
+from ocmo.features.spelling import as_number, number
 
 _VOTERS = 40  # Distinct cells of each column.
 
@@ -49,7 +49,9 @@ class Numbers:
             self.decimal = max(votes, key=votes.__getitem__)
         elif has_points or has_commas:
             # All are like 1.234 or 1,234. A file with semicolons is apt to have decimal commas.
-            earlier = self._like.get("decimal") if self.separator == self._like.get("separator") else None
+            earlier = (
+                self._like.get("decimal") if self._like.get("separator") in (self.separator, None) else None
+            )
             self.decimal = earlier or (None if has_commas or self.separator == ";" else ".")
 
     def read(self, name: str, array: pa.Array) -> np.ndarray:
@@ -72,23 +74,9 @@ class Numbers:
         values = np.empty(len(texts))
         for code, text in enumerate(texts):
             try:
-                values[code] = math.nan if text is None else self._value(text)
+                values[code] = math.nan if text is None else as_number(text, self.decimal)
             except ValueError as error:
                 raise RowError(
                     int((codes == code).argmax()), f"{shown(text)} in column {shown(name)} {error}"
                 ) from None
         return values[codes]
-
-    def _value(self, text: str) -> float:
-        value = TRUTH.get(text.lower(), number(text, self.decimal or "."))
-        if self.decimal is None and is_number(text) and value != number(text, ","):
-            raise ValueError("may have a decimal mark or a thousands separator; name the mark with decimal=")
-        if value is not None:
-            return value
-        if is_number(text):
-            raise ValueError(
-                f"is not a number where the decimal mark is {self.decimal!r}; name it with decimal="
-            )
-        raise ValueError(
-            "is not a number, as the column's other values are; correct it, or use categorical= or drop="
-        )

@@ -10,8 +10,9 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from ocmo.common.text import shown
 from ocmo.io._lines import MAX_LINE, Block, count_lines, too_long
-from ocmo.io._problems import ReadError, shown
+from ocmo.io._problems import ReadError
 
 # Atomic groups stand in for a possessive `(...)*+`, which is faulty before Python 3.11.5.
 _OPENED = rb'"[^"]*+(?>(?:""[^"]*+)*)'

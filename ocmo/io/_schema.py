@@ -7,12 +7,12 @@ import re
 from collections.abc import Collection, Iterable
 from typing import Any
 
+from ocmo.common.text import listed, shown, suggestion
+from ocmo.features.spelling import CATEGORY, IGNORED, NUMBER, TEXT, loose
 from ocmo.io._cells import MAX_COLUMNS
-from ocmo.io._columns import CATEGORY, IGNORED, NUMBER, TEXT
 from ocmo.io._numbers import Numbers
-from ocmo.io._options import Options
-from ocmo.io._problems import ReadError, listed, shown, suggestion, warn
-from ocmo.io._spelling import loose
+from ocmo.io._problems import ReadError, warn
+from ocmo.io.options import Options
 
 _PANDAS_INDEX = re.compile(r"Unnamed: 0|__index_level_\d+__")
 
@@ -168,7 +168,7 @@ class Schema:
             self.kinds[feature] = TEXT
         elif self._is_among(name, options.categorical):
             self.kinds[feature] = CATEGORY
-        elif not is_known and self._earlier.exact and not self._labelled:
+        elif not is_known and self._earlier.exact and not (self._labelled or options.like.get("partial")):
             return  # The model knows nothing of it.
         elif not is_known and _PANDAS_INDEX.fullmatch(name):
             self.kinds[feature] = IGNORED

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ocmo.io._problems import shown
+from ocmo.common.text import shown
 
 _FEWEST_ROWS = 20
 _AMOUNT = r"^[-+]?[\d.,]+( ?[^\d\s]{1,5})?$"

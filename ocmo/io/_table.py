@@ -8,33 +8,24 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from ocmo._params import MAX_WEIGHT
-from ocmo._rows.arrow import encoded
-from ocmo._rows.events import MAX_VALUE
+from ocmo._kernels.events import MAX_VALUE
+from ocmo.base.rows.arrow import encoded
+from ocmo.common.checks import MAX_WEIGHT, RowError
+from ocmo.common.text import shown
+from ocmo.features.columns import as_categories, as_tags, as_text, as_words, kind_of
+from ocmo.features.spelling import CATEGORY, DATES, IGNORED, NUMBER, TEXT
 from ocmo.io._cells import Cells
-from ocmo.io._columns import (
-    CATEGORY,
-    DATES,
-    IGNORED,
-    NUMBER,
-    TEXT,
-    as_categories,
-    as_tags,
-    as_text,
-    as_words,
-    kind_of,
-)
 from ocmo.io._csv import Csv
 from ocmo.io._input import Input
 from ocmo.io._jsonl import JsonLines
 from ocmo.io._lines import Block
-from ocmo.io._options import Options
 from ocmo.io._parquet import Parquet
-from ocmo.io._pieces import Piece
-from ocmo.io._problems import ReadError, RowError, shown, warn
+from ocmo.io._problems import ReadError, warn
 from ocmo.io._schema import Schema
 from ocmo.io._suspects import suspicion
-from ocmo.io._targets import Targets
+from ocmo.io.options import Options
+from ocmo.io.pieces import Piece
+from ocmo.io.targets import Targets
 
 
 class Table:
@@ -133,7 +124,7 @@ class Table:
     def _converted(self, feature: str, array: pa.Array) -> pa.Array:
         kind = self._schema.kinds[feature]
         if kind == CATEGORY:
-            return as_categories(as_text(feature, array))
+            return as_categories(as_text(feature, array), self._options.like.get("verbatim", True))
         if kind == TEXT and not pa.types.is_nested(array.type):
             return as_words(as_text(feature, array))
         if kind != NUMBER:

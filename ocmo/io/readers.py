@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from ocmo.io._input import Location
-    from ocmo.io._options import Names
-    from ocmo.io._source import Source
+    from ocmo.io.options import Names
+    from ocmo.io.source import Source
 
 
 def read(
@@ -100,7 +100,7 @@ def read_batches(
 
 
 def _source(**options: Any) -> Source:
-    from ocmo.io._source import Source  # Brings numba, which `import ocmo.io` should not.
+    from ocmo.io.source import Source  # Brings numba, which `import ocmo.io` should not.
 
     return Source(**options, labelled=None)
 

@@ -1,6 +1,6 @@
 """What is optimised: the confusion matrix, and metrics of it. Each is also a river metric."""
 
-from ocmo.metrics.base import Metric
+from ocmo.base import ConfusionMatrix, Metric
 from ocmo.metrics.builtin import (
     F1,
     MCC,
@@ -14,7 +14,6 @@ from ocmo.metrics.builtin import (
     MinRate,
     QMean,
 )
-from ocmo.metrics.confusion import ConfusionMatrix
 from ocmo.metrics.custom import Custom
 from ocmo.metrics.goals import AlertRate, Goal, PrecisionAtRecall, RecallAtFPR, RecallAtPrecision
 

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from typing import Any
 
-from ocmo._params import Setting, number
-from ocmo.metrics import _formulas
-from ocmo.metrics.base import Metric
-from ocmo.metrics.confusion import ConfusionMatrix
+from ocmo.base import ConfusionMatrix
+from ocmo.common.checks import Setting, number
+from ocmo.metrics import formulas
+from ocmo.metrics.base import Formula
 
 
-class FBeta(Metric):
+class FBeta(Formula):
     """`(1 + beta²) tp / ((1 + beta²) tp + beta² fn + fp)`: recall counts `beta` times as much as precision.
 
     Examples
@@ -23,7 +23,7 @@ class FBeta(Metric):
     FBeta: 83.33%
     """
 
-    _code = _formulas.F_BETA
+    code = formulas.F_BETA
     beta = Setting(number(1e-6, 1e6), mutable=False)
 
     def __init__(self, beta: float, *, cm: ConfusionMatrix | None = None, pos_val: Any = None) -> None:
@@ -31,7 +31,7 @@ class FBeta(Metric):
         self.beta = beta
 
     @property
-    def _parameters(self) -> tuple[float, float]:
+    def parameters(self) -> tuple[float, float]:
         return self.beta**2, 0.0
 
 
@@ -42,60 +42,60 @@ class F1(FBeta):
         super().__init__(1.0, cm=cm, pos_val=pos_val)
 
 
-class Jaccard(Metric):
+class Jaccard(Formula):
     """`tp / (tp + fp + fn)`. It has the same best threshold as F1."""
 
-    _code = _formulas.JACCARD
+    code = formulas.JACCARD
 
     @property
-    def _parameters(self) -> tuple[float, float]:
+    def parameters(self) -> tuple[float, float]:
         return 1.0, 0.0  # F1's beta², for the rules that treat the two alike.
 
 
-class GMean(Metric):
+class GMean(Formula):
     """`sqrt(TPR * TNR)`."""
 
-    _code = _formulas.G_MEAN
+    code = formulas.G_MEAN
 
 
-class HMean(Metric):
+class HMean(Formula):
     """`2 TPR * TNR / (TPR + TNR)`."""
 
-    _code = _formulas.H_MEAN
+    code = formulas.H_MEAN
 
 
-class QMean(Metric):
+class QMean(Formula):
     """`1 - sqrt(((1 - TPR)² + (1 - TNR)²) / 2)`."""
 
-    _code = _formulas.Q_MEAN
+    code = formulas.Q_MEAN
 
 
-class MinRate(Metric):
+class MinRate(Formula):
     """`min(TPR, TNR)`. Its gradient is that of the lower rate, or the mean of both where they tie."""
 
-    _code = _formulas.MIN_RATE
+    code = formulas.MIN_RATE
 
 
-class BalancedAccuracy(Metric):
+class BalancedAccuracy(Formula):
     """`(TPR + TNR) / 2`."""
 
-    _code = _formulas.BALANCED_ACCURACY
+    code = formulas.BALANCED_ACCURACY
 
 
-class Accuracy(Metric):
+class Accuracy(Formula):
     """`(tp + tn) / (tp + fp + fn + tn)`."""
 
-    _code = _formulas.ACCURACY
+    code = formulas.ACCURACY
 
 
-class MCC(Metric):
+class MCC(Formula):
     """Matthews' correlation between labels and decisions, from -1 to 1."""
 
-    _code = _formulas.MCC
+    code = formulas.MCC
     _fmt = ".4f"
 
 
-class Cost(Metric):
+class Cost(Formula):
     """The mean cost of an event, where a false alarm costs `fp` and a miss `fn`. Lower is better.
 
     On calibrated probabilities the best threshold is `fp / (fp + fn)`.
@@ -107,7 +107,7 @@ class Cost(Metric):
     0.3
     """
 
-    _code = _formulas.COST
+    code = formulas.COST
     _fmt = ",.6f"
     fp = Setting(number(0, 1e50, ends="(]"), mutable=False)
     fn = Setting(number(0, 1e50, ends="(]"), mutable=False)
@@ -120,7 +120,7 @@ class Cost(Metric):
         self.fn = fn
 
     @property
-    def _parameters(self) -> tuple[float, float]:
+    def parameters(self) -> tuple[float, float]:
         return self.fp, self.fn
 
     @property

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from typing import Any, ClassVar
 
-from ocmo._params import Setting, number
-from ocmo.metrics import _formulas
-from ocmo.metrics.base import Metric, checked_counts
-from ocmo.metrics.confusion import ConfusionMatrix
+from ocmo.base import ConfusionMatrix
+from ocmo.common.checks import Setting, number
+from ocmo.metrics import formulas
+from ocmo.metrics.base import Formula, checked_counts
 
 _SHARE = number(0, 1, ends="()")
 
 
-class Goal(Metric):
+class Goal(Formula):
     """A rate to maximise under a constraint. `thresholds.Adaptive` is the rule that takes one.
 
     `value` and `get` give the rate that is maximised, whether or not the constraint holds; `slack`
@@ -20,16 +20,16 @@ class Goal(Metric):
     """
 
     # The constrained rate, as a status names it, and the argument that holds its limit.
-    _rate_name: ClassVar[str]
+    rate_name: ClassVar[str]
     _limit_name: ClassVar[str]
 
     @property
-    def _parameters(self) -> tuple[float, float]:
+    def parameters(self) -> tuple[float, float]:
         return getattr(self, self._limit_name), 0.0
 
     def slack(self, tp: float, fp: float, fn: float, tn: float) -> float:
         """By how much the constrained rate is on the right side of its limit; negative if it is not."""
-        return _formulas.slack(self._code, self._parameters[0], *checked_counts(tp, fp, fn, tn))
+        return formulas.slack(self.formula, self.parameters[0], *checked_counts(tp, fp, fn, tn))
 
     def gradient(self, tp: float, fp: float, fn: float, tn: float) -> tuple[float, float]:
         """A goal has no gradient: this raises."""
@@ -47,8 +47,8 @@ class RecallAtPrecision(Goal):
     (0.6, 0.25)
     """
 
-    _code = _formulas.RECALL_AT_PRECISION
-    _rate_name = _limit_name = "precision"
+    code = formulas.RECALL_AT_PRECISION
+    rate_name = _limit_name = "precision"
     precision = Setting(_SHARE, mutable=False)
 
     def __init__(self, precision: float, *, cm: ConfusionMatrix | None = None, pos_val: Any = None) -> None:
@@ -59,8 +59,8 @@ class RecallAtPrecision(Goal):
 class PrecisionAtRecall(Goal):
     """As much precision as possible with recall of at least `recall`."""
 
-    _code = _formulas.PRECISION_AT_RECALL
-    _rate_name = _limit_name = "recall"
+    code = formulas.PRECISION_AT_RECALL
+    rate_name = _limit_name = "recall"
     recall = Setting(_SHARE, mutable=False)
 
     def __init__(self, recall: float, *, cm: ConfusionMatrix | None = None, pos_val: Any = None) -> None:
@@ -71,8 +71,8 @@ class PrecisionAtRecall(Goal):
 class RecallAtFPR(Goal):
     """As much recall as possible with alerts on at most the share `fpr` of negatives."""
 
-    _code = _formulas.RECALL_AT_FPR
-    _rate_name, _limit_name = "false positive rate", "fpr"
+    code = formulas.RECALL_AT_FPR
+    rate_name, _limit_name = "false positive rate", "fpr"
     fpr = Setting(_SHARE, mutable=False)
 
     def __init__(self, fpr: float, *, cm: ConfusionMatrix | None = None, pos_val: Any = None) -> None:
@@ -86,8 +86,8 @@ class AlertRate(Goal):
     It needs no labels: see `thresholds.Adaptive.observe`.
     """
 
-    _code = _formulas.ALERT_RATE
-    _rate_name, _limit_name = "alert rate", "rate"
+    code = formulas.ALERT_RATE
+    rate_name, _limit_name = "alert rate", "rate"
     rate = Setting(_SHARE, mutable=False)
 
     def __init__(self, rate: float, *, cm: ConfusionMatrix | None = None, pos_val: Any = None) -> None:

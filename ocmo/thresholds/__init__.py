@@ -1,7 +1,7 @@
 """How the threshold moves. Each rule works alone on bare scores, in constant memory."""
 
+from ocmo.base import Rule
 from ocmo.thresholds.adaptive import Adaptive
-from ocmo.thresholds.base import Rule
 from ocmo.thresholds.fixed import Fixed
 from ocmo.thresholds.fofo import FOFO
 from ocmo.thresholds.ocmo import OCMO

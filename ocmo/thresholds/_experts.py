@@ -9,11 +9,10 @@ from __future__ import annotations
 
 import math
 
-import numba
-
-from ocmo._compile import Record, lanes, step
-from ocmo._state import Fields, doubles
-from ocmo.metrics._formulas import MCC, break_even
+from ocmo._kernels import Record, lanes, step
+from ocmo._kernels.intrinsics import uint64
+from ocmo._kernels.records import Fields, doubles
+from ocmo.metrics.formulas import MCC, break_even
 from ocmo.thresholds import _odds, _sketch
 from ocmo.thresholds._sketch import HALF_LIVES, MEMORIES, NEGATIVE, POSITIVE
 
@@ -56,7 +55,7 @@ _FIRST_SMOOTHED = 2
 
 @step
 def _gain_of_bin(state: Record, memory: int, k: int, price: float) -> float:
-    at = numba.uintp(k)  # Unsigned, which spares the check for a negative index.
+    at = uint64(k)  # Unsigned, which spares the check for a negative index.
     return (1 - price) * state.mass[memory, at, POSITIVE] - price * state.mass[memory, at, NEGATIVE]
 
 
@@ -194,7 +193,7 @@ def _choose_leader(state: Record, has_favourite: bool) -> None:
         leader, best = _FAVOURITE, state.standing[_FAVOURITE]
     for expert in range(MEMORIES - 1, -1, -1):  # A tie goes to the steadier expert.
         # Records are earned with no delay, which flatters a memory that is shorter than the delay.
-        if state.standing[expert] > best and HALF_LIVES[expert] > 2 * state.lag:
+        if state.standing[expert] > best and HALF_LIVES[expert] > 2 * _sketch.lag(state):
             leader, best = expert, state.standing[expert]
     state.leader, state.threshold = leader, state.cuts[leader]
 
@@ -213,4 +212,4 @@ def follow_metric(state: Record, score: float, positive: bool, weight: float, al
         _reprice(state)
     if eager or on_tick or (state.leader <= 1 and _sketch.is_due(state, 0)):
         _refresh_cuts(state, eager)
-    _choose_leader(state, state.positives >= _FAVOURITE_POSITIVES and state.lag < _FAVOURITE_LAG)
+    _choose_leader(state, state.positives >= _FAVOURITE_POSITIVES and _sketch.lag(state) < _FAVOURITE_LAG)

@@ -8,8 +8,8 @@ from __future__ import annotations
 
 import math
 
-from ocmo._compile import Record, lanes, step
-from ocmo._state import Fields
+from ocmo._kernels import Record, lanes, step
+from ocmo._kernels.records import Fields
 from ocmo.thresholds import _sketch
 from ocmo.thresholds._sketch import HALF_LIVES, NEGATIVE, POSITIVE
 

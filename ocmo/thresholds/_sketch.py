@@ -11,8 +11,8 @@ import math
 
 import numpy as np
 
-from ocmo._compile import Record, step
-from ocmo._state import Fields
+from ocmo._kernels import Record, step
+from ocmo._kernels.records import Fields
 
 CAPACITY = 256
 
@@ -245,3 +245,14 @@ def natural_threshold(state: Record) -> float:
 @step
 def bounded(state: Record, threshold: float) -> float:
     return min(max(threshold, state.min_threshold), state.max_threshold)
+
+
+@step
+def remember(state: Record, score: float) -> int:
+    return state.events
+
+
+@step
+def lag(state: Record) -> int:
+    """How many events were learned between the decision on the one just added and its label."""
+    return max(state.events - 1 - state.memo, 0) if state.memo >= 0 else 0

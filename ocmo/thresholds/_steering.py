@@ -9,9 +9,9 @@ from __future__ import annotations
 
 import math
 
-from ocmo._compile import Record, step
-from ocmo._state import Fields, doubles
-from ocmo.metrics._formulas import (
+from ocmo._kernels import Record, step
+from ocmo._kernels.records import Fields, doubles
+from ocmo.metrics.formulas import (
     PRECISION_AT_RECALL,
     RECALL_AT_FPR,
     RECALL_AT_PRECISION,
@@ -40,7 +40,7 @@ def _trial_weight(state: Record) -> float:
 @step
 def _trials_in_flight(state: Record) -> float:
     """Trials whose labels are still to come. Steering faster than they do would swing ever wider."""
-    return state.lag * ratio(state.trial_events, state.events)
+    return _sketch.lag(state) * ratio(state.trial_events, state.events)
 
 
 @step
@@ -166,6 +166,7 @@ def hold_goal(state: Record, score: float, positive: bool, weight: float, alert:
     )
     change = hit - state.a * trial if is_floor(state.code) else state.a * trial - hit
     state.balance += change
+    state.unlabelled += weight * (not state.labelled)
     state.hits += hit
     state.trials += trial
     state.trial_events += trial > 0

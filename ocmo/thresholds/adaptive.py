@@ -5,15 +5,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ocmo._params import Setting, check_weight, number, optional
-from ocmo._state import doubles, field_names
-from ocmo.metrics import AlertRate, Goal, _formulas
-from ocmo.metrics._names import MetricLike
+from ocmo._kernels.records import doubles, field_names
+from ocmo.common.checks import Setting, check_weight, number, optional
+from ocmo.metrics import AlertRate, Goal, formulas
+from ocmo.metrics.names import MetricLike
 from ocmo.thresholds import _odds, _sketch
 from ocmo.thresholds._experts import EXPERTS, follow_metric
 from ocmo.thresholds._kernels import RuleKernels
 from ocmo.thresholds._steering import ACCOUNT, hold_goal
-from ocmo.thresholds.base import Rule
+from ocmo.thresholds.compiled import CompiledRule
 
 # With fewer positives than this the status is "learning".
 _FEW_POSITIVES = 20
@@ -23,8 +23,8 @@ _CURVE_POSITIVES = 500
 # One state, but two sets of kernels, so that a process compiles only the half that it uses.
 _LEARNED = [*doubles("unlabelled"), *EXPERTS, *ACCOUNT, *_sketch.SKETCH]
 _BOUNDS = doubles("min_threshold", "max_threshold")
-_FOR_METRICS = RuleKernels("adaptive_metric", follow_metric, _LEARNED, _BOUNDS)
-_FOR_GOALS = RuleKernels("adaptive_goal", hold_goal, _LEARNED, _BOUNDS)
+_FOR_METRICS = RuleKernels("adaptive_metric", follow_metric, _LEARNED, _BOUNDS, _sketch.remember)
+_FOR_GOALS = RuleKernels("adaptive_goal", hold_goal, _LEARNED, _BOUNDS, _sketch.remember)
 
 
 class Curve(NamedTuple):
@@ -36,7 +36,7 @@ class Curve(NamedTuple):
     recall: np.ndarray
 
 
-class Adaptive(Rule):
+class Adaptive(CompiledRule):
     """The default rule: any metric or goal, any finite scores, no calibration and nothing to tune.
 
     It keeps histograms of the scores of each class at several memories. For a metric, each memory
@@ -65,8 +65,9 @@ class Adaptive(Rule):
     'met: precision is 0.8... against a floor of 0.8'
     """
 
+    transient = ("_has_goal",)
     _has_goal = False
-    _needs_probabilities = False
+    needs_probabilities = False
     _takes_goals = True
     min_threshold = Setting(optional(number()))
     max_threshold = Setting(optional(number()))
@@ -90,11 +91,15 @@ class Adaptive(Rule):
         # Not an attribute, through which river would count the compiler as this rule's memory.
         return _FOR_GOALS if self._has_goal else _FOR_METRICS
 
-    def _configure(self) -> None:
+    def configure(self) -> None:
+        if isinstance(self.metric, Goal) and self.metric.code is None:
+            raise ValueError(
+                f"Adaptive holds only the built-in goals, and {type(self.metric).__name__} changes a formula"
+            )
         self._apply_bounds()
         objective = self._get("code"), self._get("a")
-        super()._configure()
-        self._has_goal = isinstance(self.metric, Goal)
+        super().configure()
+        self._has_goal, self._observes = isinstance(self.metric, Goal), isinstance(self.metric, AlertRate)
         if objective != (self._get("code"), self._get("a")):
             self._set(**dict.fromkeys(field_names(ACCOUNT), 0))  # A new goal owes nothing.
 
@@ -115,9 +120,7 @@ class Adaptive(Rule):
             raise ValueError(
                 f"{type(self.metric).__name__} needs labels: only AlertRate learns from a score alone"
             )
-        score, w = self._checked(score), check_weight(w)
-        self._kernels.observe_one(self._states, score, w)
-        self._states["unlabelled"] += w
+        CompiledRule.serve(self, self.checked_score(score), check_weight(w))
 
     @property
     def status(self) -> str:
@@ -128,20 +131,20 @@ class Adaptive(Rule):
         threshold would meet it now.
         """
         goal, positives = self.metric, int(self._get("positives"))
-        needs_positives = not isinstance(goal, Goal) or _formulas.is_floor(goal._code)
+        needs_positives = not isinstance(goal, Goal) or formulas.is_floor(goal.formula)
         if self._get("events") == 0 or (needs_positives and positives < _FEW_POSITIVES):
             return f"learning: {positives} positives in {self._get('events'):,} events so far"
         if not isinstance(goal, Goal):
-            return f"tracking: {type(goal).__name__} is {goal.value(*self.confusion):.4g} so far"
-        limit, rate = goal._parameters[0], _formulas.ratio(self._get("hits"), self._get("trials"))
-        is_floor = _formulas.is_floor(goal._code)
+            return f"tracking: {type(goal).__name__} is {goal.at(*self.confusion):.4g} so far"
+        limit, rate = goal.parameters[0], formulas.ratio(self._get("hits"), self._get("trials"))
+        is_floor = formulas.is_floor(goal.formula)
         wanted = f"a {'floor' if is_floor else 'cap'} of {limit:g}"
         if self._get("blocked"):
             bounded = self.min_threshold is not None or self.max_threshold is not None
             thresholds = "threshold within the bounds" if bounded else "threshold"
-            return f"unreachable: no {thresholds} holds {goal._rate_name} to {wanted} now"
+            return f"unreachable: no {thresholds} holds {goal.rate_name} to {wanted} now"
         holds = self._get("trials") == 0 or (rate >= limit if is_floor else rate <= limit)
-        return f"{'met' if holds else 'behind'}: {goal._rate_name} is {rate:.4g} against {wanted}"
+        return f"{'met' if holds else 'behind'}: {goal.rate_name} is {rate:.4g} against {wanted}"
 
     def curve(self) -> Curve:
         """Estimates from recent events of the metric, precision and recall at every cut.
@@ -151,10 +154,10 @@ class Adaptive(Rule):
         """
         state = self._states.copy().view(np.recarray)[0]
         count = _sketch.bin_count(state)
-        unit = _formulas.ratio(state.weight_seen, state.events)
+        unit = formulas.ratio(state.weight_seen, state.events)
         memory = _sketch.shortest_memory_with(state, 0.0, 1.0, _CURVE_POSITIVES * unit)
         fp, tp = np.cumsum([[0, 0], *state.mass[memory, :count][::-1]], axis=0, dtype=float)[::-1].T
-        values = [self.metric.value(*cells) for cells in zip(tp, fp, tp[0] - tp, fp[0] - fp, strict=True)]
+        values = [self.metric.at(*cells) for cells in zip(tp, fp, tp[0] - tp, fp[0] - fp, strict=True)]
         with np.errstate(invalid="ignore", over="ignore"):
             cuts = [_sketch.threshold_between(state, cut, cut) for cut in range(count + 1)]
             precision, recall = tp / (tp + fp), tp / tp[0]

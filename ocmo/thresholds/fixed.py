@@ -1,10 +1,10 @@
 from __future__ import annotations
 
-from ocmo._compile import Record, step
-from ocmo._params import Setting, number
-from ocmo.metrics._names import MetricLike
+from ocmo._kernels import Record, step
+from ocmo.common.checks import Setting, number
+from ocmo.metrics.names import MetricLike
 from ocmo.thresholds._kernels import RuleKernels
-from ocmo.thresholds.base import Rule
+from ocmo.thresholds.compiled import CompiledRule
 
 
 @step
@@ -12,7 +12,7 @@ def _stay(state: Record, score: float, positive: bool, weight: float, alert: boo
     return
 
 
-class Fixed(Rule):
+class Fixed(CompiledRule):
     """A threshold that stays where it is put, and still counts its decisions.
 
     Parameters
@@ -33,7 +33,7 @@ class Fixed(Rule):
     """
 
     _kernels = RuleKernels("fixed", _stay, learned=[], settings=[])
-    _needs_probabilities = False
+    needs_probabilities = False
     _takes_goals = True
     threshold = Setting(number())
 
@@ -41,6 +41,6 @@ class Fixed(Rule):
         self.threshold = threshold
         super().__init__(metric)
 
-    def _configure(self) -> None:
-        super()._configure()
+    def configure(self) -> None:
+        super().configure()
         self._set(threshold=self.threshold)

@@ -2,12 +2,12 @@ from __future__ import annotations
 
 import math
 
-from ocmo._compile import Record, step
-from ocmo._params import Setting, integer, number, optional
-from ocmo._state import doubles
-from ocmo.metrics._names import MetricLike
+from ocmo._kernels import Record, step
+from ocmo._kernels.records import doubles
+from ocmo.common.checks import Setting, integer, number, optional
+from ocmo.metrics.names import MetricLike
 from ocmo.thresholds._kernels import RuleKernels
-from ocmo.thresholds.base import Rule
+from ocmo.thresholds.compiled import CompiledRule
 
 # The first length that an endless stream assumes. The paper's proof needs at least 100.
 _FIRST_LENGTH = 128.0
@@ -50,7 +50,7 @@ def _descend(state: Record, score: float, positive: bool, weight: float, alert: 
         _start_stage(state, 0.0)
 
 
-class FOFO(Rule):
+class FOFO(CompiledRule):
     """Fast online F-measure optimisation: staged stochastic gradient descent on the threshold.
 
     From Liu et al. [^1]. It minimises `E[max(p - t, 0)²] + beta² * P(y=1) * t²`, whose minimiser is
@@ -115,7 +115,7 @@ class FOFO(Rule):
         self._set(threshold=first, centre=first, iterate=first, radius=width, endless=self.n is None)
         self._set(length=length, stages=stages, stage_length=stage_length)
 
-    def _configure(self) -> None:
-        super()._configure()
+    def configure(self) -> None:
+        super().configure()
         if self.start is not None:
             number(0, 1 / (1 + self._get("a"))).check("FOFO: start", self.start)

@@ -1,11 +1,11 @@
 from __future__ import annotations
 
-from ocmo._compile import Record, step
-from ocmo._params import Setting, integer, number
-from ocmo.metrics._formulas import break_even
-from ocmo.metrics._names import MetricLike
+from ocmo._kernels import Record, step
+from ocmo.common.checks import Setting, integer, number
+from ocmo.metrics.formulas import break_even
+from ocmo.metrics.names import MetricLike
 from ocmo.thresholds._kernels import RuleKernels
-from ocmo.thresholds.base import Rule
+from ocmo.thresholds.compiled import CompiledRule
 
 
 @step
@@ -24,7 +24,7 @@ def _climb(state: Record, score: float, positive: bool, weight: float, alert: bo
     state.threshold, state.inner_tp, state.inner_tn = threshold, tp, tn
 
 
-class OCMO(Rule):
+class OCMO(CompiledRule):
     """Online complex metric optimisation: normalised gradient ascent on the threshold, for any metric.
 
     Algorithm 2 of Yan et al. [^1]. With `(g1, g2)` the metric's gradient at the running confusion
@@ -73,6 +73,6 @@ class OCMO(Rule):
         super().__init__(metric)
         self._set(threshold=0.5)
 
-    def _configure(self) -> None:
-        super()._configure()
+    def configure(self) -> None:
+        super().configure()
         self._set(step=self.step, inner_steps=self.inner_steps)

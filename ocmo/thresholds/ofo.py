@@ -1,10 +1,10 @@
 from __future__ import annotations
 
-from ocmo._compile import Record, step
-from ocmo._params import MAX_WEIGHT, Setting, number
-from ocmo.metrics._names import MetricLike
+from ocmo._kernels import Record, step
+from ocmo.common.checks import MAX_WEIGHT, Setting, number
+from ocmo.metrics.names import MetricLike
 from ocmo.thresholds._kernels import RuleKernels
-from ocmo.thresholds.base import Rule
+from ocmo.thresholds.compiled import CompiledRule
 
 
 @step
@@ -13,7 +13,7 @@ def _follow_f_measure(state: Record, score: float, positive: bool, weight: float
     state.threshold = tp / (tp + state.fp + beta_squared * (tp + state.fn))
 
 
-class OFO(Rule):
+class OFO(CompiledRule):
     """Online F-measure optimisation: the threshold is the F-measure so far, over `1 + beta²`.
 
     From Busa-Fekete et al. [^1]. It assumes calibrated probabilities.
@@ -47,6 +47,6 @@ class OFO(Rule):
         super().__init__(metric)
         self._set(threshold=1 / (1 + self._get("a")))
 
-    def _configure(self) -> None:
-        super()._configure()
+    def configure(self) -> None:
+        super().configure()
         self._set(prior=self.prior)

@@ -1,11 +1,11 @@
 from __future__ import annotations
 
-from ocmo._compile import Record, step
-from ocmo._params import MAX_WEIGHT, Setting, number
-from ocmo.metrics._formulas import break_even
-from ocmo.metrics._names import MetricLike
+from ocmo._kernels import Record, step
+from ocmo.common.checks import MAX_WEIGHT, Setting, number
+from ocmo.metrics.formulas import break_even
+from ocmo.metrics.names import MetricLike
 from ocmo.thresholds._kernels import RuleKernels
-from ocmo.thresholds.base import Rule
+from ocmo.thresholds.compiled import CompiledRule
 
 
 @step
@@ -16,7 +16,7 @@ def _jump(state: Record, score: float, positive: bool, weight: float, alert: boo
         state.threshold = target
 
 
-class OMMA(Rule):
+class OMMA(CompiledRule):
     """Sets the threshold to `g2 / (g1 + g2)`, the metric's gradient at the running confusion matrix.
 
     The binary case of Kotłowski et al. [^1], from 0.5. It has no step size, takes any metric, and
@@ -51,6 +51,6 @@ class OMMA(Rule):
         super().__init__(metric)
         self._set(threshold=0.5)
 
-    def _configure(self) -> None:
-        super()._configure()
+    def configure(self) -> None:
+        super().configure()
         self._set(prior=self.prior)

@@ -66,7 +66,7 @@ def test_stamp_equals_its_twin(metric):
 @each("metric", F_MEASURES)
 @pytest.mark.parametrize("template", [STAMP(), OMCSL(gamma=None)], ids=["STAMP", "OMCSL"])
 def test_f_measures_end_near_the_bayes_optimum(template, metric):
-    model = type(template)(**{**template._settings(), "metric": metric})
+    model = type(template)(**{**template.settings(), "metric": metric})
     model.learn_many(*two_gaussians(200_000))
     slope, intercept = line_of(model)
     best = max(population_value(metric, cut) for cut in np.linspace(0, 3, 61))
@@ -104,7 +104,7 @@ def test_the_dual_projection_is_the_nearest_point(metric):
     for point in np.random.default_rng(0).normal(0.5, 1.5, size=(150, 2)):
         nearest = boundary[((boundary - point) ** 2).sum(axis=1).argmin()]
         expected = point if is_dual(metric, *point) else nearest
-        assert nearest_dual(metric._code, *point) == pytest.approx(expected, abs=0.02)
+        assert nearest_dual(metric.code, *point) == pytest.approx(expected, abs=0.02)
 
 
 @each("metric", MEANS)
@@ -122,7 +122,7 @@ def test_spade_equals_its_dense_twin(metric, radius):
         w *= min(1, radius / np.linalg.norm(w))
         iterates.append(w)
         rewards += isinstance(metric, metrics.GMean) * t**-0.25 - isinstance(metric, metrics.QMean)
-        duals = np.array(nearest_dual(metric._code, *(duals - 0.1 * rewards / t**0.5)))
+        duals = np.array(nearest_dual(metric.code, *(duals - 0.1 * rewards / t**0.5)))
     assert served_scores(SPADE(metric, radius=radius), X, y) == pytest.approx(special.expit(margins))
 
 

@@ -102,7 +102,7 @@ def test_other_mistakes_are_named():
     with pytest.raises(ValueError, match=r"SVMPerf optimises FBeta .* and Accuracy, not MCC"):
         SVMPerf("mcc")
     with refused(model := SVMPerf(), "saved state is damaged: weights"):
-        model._restore({**model._export(), "weights": [np.nan]})
+        model.restore_state({**model.export_state(), "weights": [np.nan]})
 
 
 def test_a_frame_must_keep_the_columns_of_the_fit():
@@ -112,7 +112,7 @@ def test_a_frame_must_keep_the_columns_of_the_fit():
     with pytest.raises(ValueError, match="the column 'c' where the fit had 'b'"):
         model.predict(frame[list("acbdef")])
     with refused(model, "saved state is damaged: columns"):
-        model._restore({**model._export(), "columns": ["a"]})
+        model.restore_state({**model.export_state(), "columns": ["a"]})
 
 
 def test_stopping_early_warns():

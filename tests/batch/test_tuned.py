@@ -136,3 +136,20 @@ def test_without_scikit_learn_the_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "sklearn", None)
     with pytest.raises(ModuleNotFoundError, match=r"TunedThreshold needs sklearn.*\[sklearn\]"):
         _ = batch.TunedThreshold
+
+
+def test_with_metadata_routing_weights_and_groups_go_where_they_are_requested():
+    from sklearn import config_context
+    from sklearn.model_selection import GroupKFold, cross_validate
+
+    X, y = linear_rows(300)
+    params = {"sample_weight": 1 + 9.0 * y, "groups": np.arange(300) % 6}
+    expected = TunedThreshold(LogisticRegression(), cv=GroupKFold(3)).fit(X, y, **params)
+    with config_context(enable_metadata_routing=True):
+        tuned = TunedThreshold(LogisticRegression().set_fit_request(sample_weight=True), cv=GroupKFold(3))
+        folds = [(np.arange(300), np.arange(300))]
+        runs = cross_validate(
+            tuned, X, y, cv=folds, params=params, scoring=lambda *_: 0, return_estimator=True
+        )
+    assert runs["estimator"][0].threshold_ == expected.threshold_
+    assert (runs["estimator"][0].estimator_.coef_ == expected.estimator_.coef_).all()

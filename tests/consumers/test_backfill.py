@@ -11,9 +11,10 @@ import psutil
 import pytest
 
 import ocmo
-from ocmo.consumers import LabelJoiner, _shards, backfill, consume, history
+from ocmo.consumers import LabelJoiner, backfill, consume
+from ocmo.consumers.backfill import _shards
 from ocmo.io import ReadError
-from tests.consumers.traffic import states, wait_until
+from tests.consumers.traffic import wait_until
 from tests.helpers import linear_rows, state_of
 
 COLUMNS = {"key": "shop", "target": "fraud"}
@@ -44,10 +45,16 @@ def twin(frame):
     return states(models)
 
 
+def states(models):
+    return {key: (state_of(model.classifier), state_of(model.rule)) for key, model in models.items()}
+
+
 @pytest.fixture
 def in_process(monkeypatch):
     """Run the tasks here, which is quicker than starting workers."""
-    monkeypatch.setattr(history, "local_runner", lambda workers: contextlib.nullcontext(map))
+    monkeypatch.setattr(
+        sys.modules["ocmo.consumers.backfill"], "local_runner", lambda workers: contextlib.nullcontext(map)
+    )
 
 
 @pytest.mark.usefixtures("in_process")

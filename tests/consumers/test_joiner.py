@@ -220,7 +220,7 @@ def test_bad_input_changes_nothing(call, match):
         ({"model": linear_model.LogisticRegression()}, "ThresholdClassifier"),
         ({"window": -HOUR}, "window must be"),
         ({"window": "1h"}, "window must be"),
-        ({"missing": "ham"}, "pos_label"),
+        ({"missing": "fine"}, "pos_label"),
         ({"explore": 2}, "explore must be"),
         ({"max_pending": 0}, "max_pending must be"),
     ],

@@ -12,7 +12,8 @@ import threading
 import pytest
 
 import ocmo
-from ocmo.consumers import LabelJoiner, _records, consume_kafka, load_kafka
+from ocmo.consumers import LabelJoiner, consume_kafka, load_kafka
+from ocmo.consumers.kafka import _records
 from tests.consumers import traffic
 from tests.consumers.broker import QUICK_FAILOVER, Topic, running_broker
 from tests.consumers.traffic import wait_until

@@ -9,8 +9,8 @@ import pytest
 from river import linear_model
 
 import ocmo
+from ocmo.common.files import exclusive
 from ocmo.consumers import LabelJoiner, PerKey, consume
-from ocmo.consumers._checkpoint import exclusive
 from tests.consumers import traffic
 from tests.helpers import linear_events, state_of, train
 

@@ -15,7 +15,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ocmo import cpe
-from ocmo._rows.hashing import hash_feature
+from ocmo._kernels.hashing import hash_feature
 from tests.catalogue import LEARNERS, each
 from tests.helpers import linear_events, refused, run_python, state_of, train
 

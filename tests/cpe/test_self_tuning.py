@@ -151,7 +151,7 @@ def test_strengths_ignore_units(template):
     X = rng.normal(size=(10_000, 3))
     model = template.clone()
     model.learn_many(X * [1e3, 1e-3, 1], X @ [2, -1, 0] + rng.logistic(size=len(X)) > 0)
-    assert model._strengths() == pytest.approx({0: 2, 1: -1, 2: 0}, abs=0.3)
+    assert model.strengths() == pytest.approx({0: 2, 1: -1, 2: 0}, abs=0.3)
 
 
 def test_the_network_passes_linear_models_and_does_not_trail_them():
@@ -192,7 +192,9 @@ def test_a_slot_outside_the_table_changes_no_row(template):
     train(model, linear_events(20))
     before = model._table.rows.tobytes()
     rows = np.array([0, 2]), np.array([-1, 10**9]), np.ones(2)
-    model._kernels.sparse(model._states, model._table.rows, rows, np.ones(1, bool), np.ones(1), np.zeros(1))
+    model._kernels.sparse(
+        model._states, model._table.rows, rows, (np.ones(1, bool), np.ones(1), np.zeros(1)), np.empty(0, int)
+    )
     assert model._table.rows.tobytes() == before
 
 
@@ -200,10 +202,10 @@ def test_a_slot_outside_the_table_changes_no_row(template):
 def test_a_saved_state_of_wrong_numbers_still_gives_probabilities(template):
     model = template.clone()
     train(model, linear_events(20))
-    learned = model._export()
+    learned = model.export_state()
     for field in learned["features"]["rows"].values():
         field[:] = -7
-    model._restore(learned)
+    model.restore_state(learned)
     scores = scores_on_the_way(model, linear_events(20))
     assert ((scores >= 0) & (scores <= 1)).all()
 

@@ -6,7 +6,7 @@ import math
 import numpy as np
 from scipy.special import expit
 
-from ocmo._rows.hashing import hash_category, hash_column, hash_feature
+from ocmo._kernels.hashing import hash_category, hash_column, hash_feature
 
 
 class Scaler:

@@ -9,8 +9,8 @@ import pickle
 from pathlib import Path
 
 import ocmo
-from ocmo import baselines, consumers, cpe, metrics, thresholds
-from ocmo._state import FORMAT_VERSION
+from ocmo import baselines, consumers, cpe, features, metrics, thresholds
+from ocmo.base.state import FORMAT_VERSION
 from tests.catalogue import GOALS, METRICS
 from tests.helpers import calibrated_scores, linear_events, linear_rows
 
@@ -34,6 +34,7 @@ def untrained():
             *(m.clone() for m in METRICS + GOALS),
         ),
         *(baselines.STAMP(first_stage=10), baselines.SPADE(), baselines.OMCSL(), baselines.SVMPerf()),
+        features.Reader(categorical="shop", drop=7),
         *(joiner, consumers.PerKey(joiner, max_live=1)),
     ]
     return {type(thing).__name__: thing for thing in things}
@@ -44,6 +45,8 @@ def play(thing, start, stop, learn=True):
     if isinstance(thing, baselines.SVMPerf):
         X, y = linear_rows(80)
         return (thing if start else thing.fit(X, y)).decision_function(X[start:stop]).tolist()
+    if isinstance(thing, features.Reader):
+        return [len(thing.transform_one(x)) for x, _ in EVENTS[start:stop]]
     return [_step(thing, row, learn) for row in range(start, stop)]
 
 
@@ -82,7 +85,7 @@ def answers(thing):
 
 if __name__ == "__main__":
     folder, things = FIXTURES / f"format-{FORMAT_VERSION}", trained()
-    folder.mkdir(parents=True)
+    folder.mkdir(parents=True, exist_ok=True)
     for name, thing in things.items():
         ocmo.save(thing, folder / f"{name}.ocmo")
     (folder / "all.pickle").write_bytes(pickle.dumps(things, 5))

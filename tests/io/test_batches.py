@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 import ocmo
-from ocmo._rows.frames import as_batch
+from ocmo.base.rows.frames import as_batch
 from tests.helpers import linear_rows, train
 
 X, Y = linear_rows(12, width=3)
@@ -38,7 +38,7 @@ def test_rows_and_take(name, rows, span):
     for part, chosen in [(batch.take(np.array(rows, int)), rows), (batch.rows(*span), list(range(*span)))]:
         assert len(part) == len(chosen)
         assert repr(list(part.events())) == repr([events[row] for row in chosen])
-        assert model._score_batch(part, model._labels) == pytest.approx(scores[chosen])
+        assert model.score_rows(part) == pytest.approx(scores[chosen])
 
 
 @pytest.mark.parametrize("name", ["polars", "pyarrow"])

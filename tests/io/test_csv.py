@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ocmo.io import _header, _lines, _quoting
-from ocmo.io._source import Source
+from ocmo.io.source import Source
 from tests.io.files import as_file, events, fails, features, warned
 
 CLEAN = "amount,city,y\n1250.5,Zürich,1\n-3,Paris,0\n,Zürich,0\n"

@@ -19,8 +19,8 @@ from river import linear_model, preprocessing
 
 import ocmo
 from ocmo import cpe, metrics
-from ocmo._state import Stateful
-from ocmo.io import saved
+from ocmo.base.state import Stateful
+from ocmo.persist import saved
 from tests.catalogue import LEARNERS, RULES
 from tests.helpers import linear_events, run_python, start_python, state_of, train
 from tests.io import specimens
@@ -43,7 +43,7 @@ def assembled(content, block, version=1):
 
 
 def test_there_is_a_specimen_of_every_class():
-    packages = ocmo, ocmo.cpe, ocmo.thresholds, ocmo.metrics, ocmo.baselines, ocmo.consumers
+    packages = ocmo, ocmo.cpe, ocmo.thresholds, ocmo.metrics, ocmo.baselines, ocmo.consumers, ocmo.features
     public = [getattr(package, name) for package in packages for name in package.__all__]
     classes = {kind.__name__ for kind in public if isinstance(kind, type) and issubclass(kind, Stateful)}
     assert classes - {"Rule", "Metric", "Goal"} == set(specimens.untrained())

@@ -14,7 +14,7 @@ import pytest
 
 import ocmo
 from ocmo.io import ReadError, ReadWarning, _lines
-from ocmo.io._source import Source
+from ocmo.io.source import Source
 from tests.helpers import linear_rows, train
 from tests.io.files import as_csv, as_file, events, fails, jsonl, parquet
 

@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ocmo.io import _jsonl
-from ocmo.io._source import Source
+from ocmo.io.source import Source
 from tests.io.files import as_file, events, fails, features, jsonl, parquet, warned
 
 NESTED = [

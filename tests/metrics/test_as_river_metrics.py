@@ -25,7 +25,7 @@ def test_labels_of_any_kind(negative, positive, pos_val):
 def test_bad_updates_change_nothing():
     f1 = metrics.F1()
     with refused(f1, "pos_val="):
-        f1.update("spam", "spam")
+        f1.update("fraud", "fraud")
     with refused(f1, "not probabilities"):
         f1.update(True, 0.7)
     with refused(f1, "weight"):
@@ -34,7 +34,7 @@ def test_bad_updates_change_nothing():
 
 @each("metric", METRICS)
 def test_rolling_equals_the_last_events(metric):
-    settings = {name: value for name, value in metric._settings().items() if name != "cm"}
+    settings = {name: value for name, value in metric.settings().items() if name != "cm"}
     rolling, last = utils.Rolling(type(metric), window_size=4, **settings), metric.clone()
     for number, pair in enumerate(PAIRS):
         rolling.update(*pair, 0.1 + number)
@@ -85,7 +85,7 @@ def test_forgetting():
     ],
 )
 def test_names_and_river_metrics_stand_for_ours(spelling, expected):
-    assert thresholds.OMMA(spelling).metric._describe() == expected
+    assert thresholds.OMMA(spelling).metric.describe() == expected
 
 
 @pytest.mark.parametrize(
@@ -102,3 +102,17 @@ def test_names_and_river_metrics_stand_for_ours(spelling, expected):
 def test_unsupported_objectives_say_what_to_use(objective, message):
     with pytest.raises(ValueError, match=message):
         thresholds.OMMA(objective)
+
+
+def test_no_prediction_is_no_alert():
+    f1 = metrics.F1()
+    for truth in True, False:
+        f1.update(truth, None)
+    assert tuple(f1.cm) == (0, 0, 1, 1)
+
+
+@pytest.mark.parametrize(("spelling", "costs"), [("cost@fn=4,fp=2", (2, 4)), ("Cost @ FN=4", (1, 4))])
+def test_costs_come_in_any_order(spelling, costs):
+    assert thresholds.OMMA(spelling).metric.parameters == costs
+    with pytest.raises(ValueError, match="no threshold can be learned"):
+        thresholds.OMMA("cost@fn=4,fn=1")

@@ -110,7 +110,7 @@ def test_the_curve_matches_the_scores():
     assert (np.diff(curve.threshold) > 0).all()
     assert (curve.recall[0], curve.recall[-1]) == (1, 0)
     for threshold, value, precision, recall in list(zip(*curve, strict=True))[:-40]:
-        exact = metrics.ConfusionMatrix._of(*counts(y, scores > threshold))
+        exact = metrics.ConfusionMatrix.of(*counts(y, scores > threshold))
         expected = F1.value(*exact), exact.precision, exact.recall
         assert (value, precision, recall) == pytest.approx(expected, abs=0.05)
 

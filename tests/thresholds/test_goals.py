@@ -49,7 +49,7 @@ def test_the_constraint_holds_on_the_decisions_made(goal, trouble):
     scores = {"rising": z + trend, "falling": z - trend, "jumping": z + 3 * (trend // 2 % 2), "ties": z // 2}
     rule = thresholds.Adaptive(goal)
     rule.decide_update_many(scores.get(trouble, z), y)
-    assert goal.slack(*rule.confusion) > -min(0.01, goal._parameters[0] / 10)
+    assert goal.slack(*rule.confusion) > -min(0.01, goal.parameters[0] / 10)
     assert rule.confusion.recall > 0.25
 
 

@@ -1,0 +1,159 @@
+"""Reads one event, a Python dict, inside a kernel.
+
+Building arrays in Python costs more than river's whole step, so the kernel walks the dict itself. It
+changes nothing and raises nothing: it reports what it cannot read, and Python then either
+names the fault or rewrites the event in types that it can.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from ocmo._kernels import cpython, step
+from ocmo._kernels.hashing import hash_bytes, hash_category, hash_column
+from ocmo._kernels.intrinsics import prefetch, prefetch_address, uint64, vector_at
+
+# Squares and sums of anything smaller stay finite.
+MAX_VALUE = 1e100
+
+# What reading gives instead of a slot or a count. STRANGE is unseen in a way that hints at a mistake.
+UNSEEN, UNREADABLE, STRANGE = -1, -2, -3
+# An event is strange if no more than one in this many of its features is known.
+FEW_KNOWN = 5
+
+# With more features than this, their keys and rows are unlikely to be in the cache.
+_CACHED_FEATURES = 4096
+
+
+@step
+def _column(key: Any) -> int:
+    """The key as an array column, or a negative number."""
+    if not cpython.is_integer(key):
+        return -1
+    column = cpython.as_integer(key)
+    return -1 if column == -1 and cpython.failed() else column
+
+
+@step
+def _hash_text(text: Any) -> int:
+    if not cpython.is_text(text):
+        return UNREADABLE
+    start, length = cpython.utf8(text)
+    if cpython.is_null(start):
+        cpython.failed()
+        return UNREADABLE
+    return hash_bytes(vector_at(start, 0, length, np.uint8))
+
+
+@step
+def _hashed_slot(key: Any, value: Any, is_category: bool, n_slots: int) -> int:
+    column = _column(key)
+    bits = hash_column(column) if column >= 0 else _hash_text(key)
+    if is_category and bits >= 0:
+        value_bits = _hash_text(value)
+        bits = hash_category(bits, value_bits) if value_bits >= 0 else UNREADABLE
+    return bits & (n_slots - 1) if bits >= 0 else UNREADABLE
+
+
+@step
+def _look_up(slots: Any, key: Any) -> int:
+    slot = cpython.dict_get(slots, key)
+    return UNSEEN if cpython.is_null(slot) else cpython.as_integer(slot)
+
+
+@step
+def _slot(layout: Any, key: Any, value: Any, is_category: bool) -> int:
+    _, named, categories, n_direct, hashed = layout
+    if hashed:
+        return _hashed_slot(key, value, is_category, n_direct)
+    if is_category:
+        by_value = cpython.dict_get(categories, key)
+        if cpython.is_null(by_value):
+            return UNSEEN if _look_up(named, key) == UNSEEN else STRANGE
+        cpython.hold(by_value)
+        slot = _look_up(by_value, value)
+        cpython.release(by_value)
+        return slot
+    if n_direct > 0:
+        column = _column(key)
+        if 0 <= column < n_direct:
+            return column
+    slot = _look_up(named, key)
+    return STRANGE if slot == UNSEEN and not cpython.is_null(cpython.dict_get(categories, key)) else slot
+
+
+@step
+def _read_item(layout: Any, key: Any, value: Any) -> tuple[int, float]:
+    """A feature's slot and number. The number is NaN if the feature is missing."""
+    if cpython.is_none(value):
+        return 0, math.nan
+    is_category = cpython.is_text(value)
+    number = 1.0 if is_category else cpython.as_double(value)
+    if abs(number) > MAX_VALUE or (number == -1.0 and cpython.failed()):
+        return UNREADABLE, 0.0
+    return _slot(layout, key, value, is_category), number
+
+
+@step
+def event_size(x: Any) -> int:
+    return cpython.dict_size(x) if cpython.kind_of(x) & cpython.DICT else UNREADABLE
+
+
+@step
+def _fetch_items(x: Any) -> None:
+    """Start loading every key and value, so that the waits for them overlap."""
+    found, cursor, key, value = cpython.next_item(x, 0)
+    while found:
+        prefetch_address(key)
+        prefetch_address(value)
+        found, cursor, key, value = cpython.next_item(x, cursor)
+
+
+@step
+def _is_blank(table: np.ndarray, slot: int) -> bool:
+    """Whether the first word of a row is zero, as it is until its feature has been learned."""
+    return vector_at(table.ctypes.data, slot * table.itemsize // 8, 1, np.uint64)[0] == 0
+
+
+@step
+def read_event(x: Any, layout: Any, learning: bool, wary: bool, slots: np.ndarray, values: np.ndarray) -> int:
+    """Fill `slots` and `values` from the dict `x`. Returns how many, or why Python must look first."""
+    count, cursor, unseen, blank, mistyped = 0, 0, 0, 0, False
+    table = layout[0]
+    is_large = len(table) > _CACHED_FEATURES
+    if is_large and not learning:  # An event that is being learned has usually just been scored.
+        _fetch_items(x)
+    for _ in range(min(len(slots), len(values))):
+        found, cursor, key, value = cpython.next_item(x, cursor)
+        if not found:
+            break
+        # A __hash__, __eq__ or __float__ written in Python could empty the dict under us.
+        cpython.hold(key)
+        cpython.hold(value)
+        slot, number = _read_item(layout, key, value)
+        cpython.release(key)
+        cpython.release(value)
+        if slot == UNREADABLE:
+            return UNREADABLE
+        if number == number:
+            # An unseen feature keeps its place, so that sums round as they would with a weight of zero.
+            slots[count], values[count] = slot, number
+            count += 1
+            if slot < 0:
+                unseen, mistyped = unseen + 1, mistyped | (slot == STRANGE)
+            elif is_large:
+                prefetch(table, uint64(slot))
+    if wary and layout[4] and not learning:  # With hashing every feature has a slot.
+        for k in range(count):
+            blank += _is_blank(table, slots[k])
+    if wary and count > 0 and (mistyped or FEW_KNOWN * (count - unseen - blank) <= count):
+        return STRANGE
+    return UNSEEN if unseen and learning else count
+
+
+def event_layout(row_type: np.dtype[Any]) -> tuple[Any, ...]:
+    """The table, the slots by name and by category, the number of direct slots, and whether it hashes."""
+    return row_type, object, object, int, bool

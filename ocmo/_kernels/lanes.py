@@ -1,0 +1,187 @@
+"""Short vectors that live in SIMD registers. Without JIT they are numpy arrays.
+
+numba vectorises long loops, but not eight sums side by side. Lanes are loaded from and stored to a
+record's array field, whose length is part of its type, so no access can be out of bounds. They add,
+subtract, multiply and divide like numpy arrays, and a number takes the type of the lanes it meets.
+"""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import lower_builtin, models, register_model, type_callable
+
+from ocmo._kernels.intrinsics import machine
+
+# What a kernel sees; like a record, it has no static Python type.
+Lanes = Any
+# Writes the instruction for two operands with a builder.
+Emit = Callable[[Any, Any, Any], Any]
+
+
+class _LanesType(types.Type):
+    def __init__(self, dtype: Any, count: int) -> None:
+        self.dtype, self.count = dtype, count
+        super().__init__(f"lanes({dtype}, {count})")
+
+    def machine_type(self) -> Any:
+        return ir.VectorType(ir.FloatType() if self.dtype == types.float32 else ir.DoubleType(), self.count)
+
+
+@register_model(_LanesType)
+class _LanesModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, lanes: _LanesType) -> None:
+        super().__init__(manager, lanes, lanes.machine_type())
+
+
+def _lanes_of(field: Any) -> _LanesType:
+    if not (isinstance(field, types.NestedArray) and isinstance(field.dtype, types.Float)):
+        raise TypeError(f"lanes need a record's array of floats, got {field}")
+    return _LanesType(field.dtype, field.nitems)
+
+
+def _address(context: Any, builder: Any, field: Any, value: Any) -> Any:
+    data = context.make_array(field)(context, builder, value).data
+    return builder.bitcast(data, _lanes_of(field).machine_type().as_pointer())
+
+
+def _shuffled(builder: Any, vector: Any, positions: Any) -> Any:
+    mask = ir.Constant(ir.VectorType(cgutils.int32_t, len(positions)), list(positions))
+    return builder.shuffle_vector(vector, vector, mask)
+
+
+def _converted(context: Any, builder: Any, value: Any, source: Any, target: _LanesType) -> Any:
+    """A number or lanes, as lanes of the type `target`."""
+    if source == target:
+        return value
+    if isinstance(source, _LanesType):
+        convert = builder.fpext if target.dtype == types.float64 else builder.fptrunc
+        return convert(value, target.machine_type())
+    number = context.cast(builder, value, source, target.dtype)
+    first = builder.insert_element(target.machine_type()(ir.Undefined), number, cgutils.int32_t(0))
+    return _shuffled(builder, first, [0] * target.count)
+
+
+def _load(typing_context: Any, field: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.load(_address(context, builder, field, arguments[0]), align=1)
+
+    return _lanes_of(field)(field), generate
+
+
+def _store(typing_context: Any, field: Any, value: Any) -> Any:
+    """Write lanes to a field, rounded to its precision."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        vector = _converted(context, builder, arguments[1], value, _lanes_of(field))
+        builder.store(vector, _address(context, builder, field, arguments[0]), align=1)
+        return context.get_dummy_value()
+
+    return (types.void(field, value), generate) if value.count == field.nitems else None
+
+
+def _constant(typing_context: Any, numbers: Any) -> Any:
+    """A tuple of floats as lanes of doubles."""
+    lanes = _LanesType(types.float64, len(numbers))
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        vector = lanes.machine_type()(ir.Undefined)
+        for lane, number in enumerate(cgutils.unpack_tuple(builder, arguments[0])):
+            vector = builder.insert_element(vector, number, cgutils.int32_t(lane))
+        return vector
+
+    return lanes(numbers), generate
+
+
+def _total(typing_context: Any, lanes: Any) -> Any:
+    """The sum of a power of two of lanes, in the same order on every machine."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        vector = arguments[0]
+        while half := vector.type.count // 2:
+            low, high = (_shuffled(builder, vector, range(start, start + half)) for start in (0, half))
+            vector = builder.fadd(low, high)
+        return builder.extract_element(vector, cgutils.int32_t(0))
+
+    return (lanes.dtype(lanes), generate) if lanes.count.bit_count() == 1 else None
+
+
+def _conversion(dtype: Any) -> Any:
+    def convert(typing_context: Any, lanes: Any) -> Any:
+        target = _LanesType(dtype, lanes.count)
+        return target(lanes), lambda context, builder, _, arguments: _converted(
+            context, builder, arguments[0], lanes, target
+        )
+
+    return machine(convert, lambda lanes: lanes.astype(dtype.name))
+
+
+def _function(name: str) -> Any:
+    def apply(typing_context: Any, lanes: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            shape = ir.FunctionType(lanes.machine_type(), [lanes.machine_type()])
+            symbol = f"llvm.{name}.v{lanes.count}f{lanes.dtype.bitwidth}"
+            return builder.call(cgutils.get_or_insert_function(builder.module, shape, symbol), arguments)
+
+        return lanes(lanes), generate
+
+    return machine(apply, getattr(np, name))
+
+
+def _pair_signature(left: Any, right: Any) -> Any:
+    """Lanes meet a number or lanes of their own type, and nothing else."""
+    kinds = {side for side in (left, right) if not isinstance(side, types.Number)}
+    lanes = kinds.pop() if len(kinds) == 1 else None
+    return lanes(left, right) if isinstance(lanes, _LanesType) else None
+
+
+def _pair_generator(emit: Emit) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        sides = zip(arguments, signature.args, strict=True)
+        return emit(builder, *(_converted(context, builder, *side, signature.return_type) for side in sides))
+
+    return generate
+
+
+def _pairwise(twin: Any, emit: Emit) -> Any:
+    def apply(typing_context: Any, left: Any, right: Any) -> Any:
+        signature = _pair_signature(left, right)
+        return signature and (signature, _pair_generator(emit))
+
+    return machine(apply, twin)
+
+
+def _define(emit: Emit, *operators: Any) -> None:
+    for function in operators:
+        type_callable(function)(lambda context: _pair_signature)
+        for sides in (_LanesType, _LanesType), (_LanesType, types.Number), (types.Number, _LanesType):
+            lower_builtin(function, *sides)(_pair_generator(emit))
+
+
+_define(ir.IRBuilder.fadd, operator.add, operator.iadd)
+_define(ir.IRBuilder.fsub, operator.sub)
+_define(ir.IRBuilder.fmul, operator.mul)
+_define(ir.IRBuilder.fdiv, operator.truediv)
+
+load = machine(_load, np.array)
+store = machine(_store, np.copyto)
+constant = machine(_constant, np.array)
+total = machine(_total, np.sum)
+single = _conversion(types.float32)
+double = _conversion(types.float64)
+sqrt = _function("sqrt")
+exp = _function("exp")
+log = _function("log")
+# Where a lane is NaN, both give their second argument.
+maximum = _pairwise(np.fmax, lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))
+minimum = _pairwise(np.fmin, lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), a, b))
+# 1 where the first is above the second, else 0.
+above = _pairwise(
+    lambda a, b: 1.0 * (a > b), lambda builder, a, b: builder.uitofp(builder.fcmp_ordered(">", a, b), a.type)
+)

@@ -1,0 +1,10 @@
+"""The contracts. A class of yours that keeps one is a peer of the built-in ones: see docs/extending.md."""
+
+from ocmo.base.confusion import ConfusionMatrix
+from ocmo.base.metric import Metric
+from ocmo.base.rule import Rule
+from ocmo.base.scorer import Scorer
+from ocmo.base.served import Served
+from ocmo.base.state import Stateful
+
+__all__ = ["ConfusionMatrix", "Metric", "Rule", "Scorer", "Served", "Stateful"]

@@ -1,0 +1,21 @@
+"""Calling a method that a user wrote, with only the arguments that it takes."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+
+@functools.cache
+def _names(function: Callable[..., Any]) -> frozenset[str] | None:
+    spec = inspect.getfullargspec(function)
+    return None if spec.varkw else frozenset(spec.args + spec.kwonlyargs)
+
+
+def offer(method: Any, *arguments: Any, **options: Any) -> Any:
+    names = _names(getattr(method, "__func__", method))
+    if names is not None:
+        options = {name: value for name, value in options.items() if name in names}
+    return method(*arguments, **options)

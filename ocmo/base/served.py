@@ -1,0 +1,77 @@
+"""A decision that waits for its label, alone or among many."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from ocmo.base.rows.batches import Batch
+
+
+@dataclasses.dataclass(slots=True)
+class Served:
+    """A decision as it was made. Keep it, and give it to `learn_one` with the label.
+
+    Attributes
+    ----------
+    label, score, threshold
+        The answer, and what it came from.
+    alert
+        Whether `label` is the positive one.
+    at
+        The event's time as a number, which for a datetime is Unix seconds; or None.
+    rule_memo, model_memo
+        What the rule and the model need to judge this decision fairly later.
+    """
+
+    label: Any
+    score: float
+    threshold: float
+    alert: bool
+    at: float | None = None
+    rule_memo: Any = None
+    model_memo: Any = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Served, tuple(getattr(self, field.name) for field in dataclasses.fields(self))
+
+
+@dataclasses.dataclass(eq=False)
+class Replay:
+    """Many events, the order in which they are served and learned, and what each was served.
+
+    In `steps`, a row's number serves it and its complement, `~row`, learns it. Without `steps` each
+    row is served and then learned. A model that learns nothing may be given only the last of the
+    `rows`, which are those to serve. The last three members are filled in as rows are served.
+    """
+
+    rows: Batch
+    positives: np.ndarray
+    weights: np.ndarray
+    steps: np.ndarray | None = None
+    times: np.ndarray | None = None
+    scores: Any = None
+    alerts: Any = None
+    memos: dict[str, np.ndarray] = dataclasses.field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if self.scores is None:
+            self.scores, self.alerts = np.zeros(len(self.positives)), np.zeros(len(self.positives), bool)
+
+    def __len__(self) -> int:
+        return len(self.positives if self.steps is None else self.steps)
+
+    def walk(self, start: int, stop: int) -> Iterable[int]:
+        """The steps of a span, with those that go without saying spelt out."""
+        if self.steps is None:
+            return (step for row in range(start, stop) for step in (row, ~row))
+        return self.steps[start:stop].tolist()
+
+    def memo(self, name: str, dtype: Any = object, *shape: int) -> np.ndarray:
+        """An array, made on first use, in which to keep something with each row until it is learned."""
+        if name not in self.memos:
+            self.memos[name] = np.zeros((len(self.positives), *shape), dtype)
+        return self.memos[name]

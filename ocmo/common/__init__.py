@@ -1,0 +1,1 @@
+"""What any package may need, and nothing about learning: checks, times, text and files."""

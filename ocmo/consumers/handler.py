@@ -1,0 +1,144 @@
+"""What a consumer does with a message, whichever way it came."""
+
+from __future__ import annotations
+
+import copy
+import functools
+import logging
+import time
+from collections.abc import Callable
+from typing import Any
+
+from ocmo.classifier import ThresholdClassifier
+from ocmo.consumers import _messages
+from ocmo.consumers._messages import Message
+from ocmo.consumers.joiner import LabelJoiner
+from ocmo.consumers.per_key import PerKey
+from ocmo.io.targets import Targets
+from ocmo.persist import saved
+
+logger = logging.getLogger("ocmo.consumers")
+
+_SECONDS_BETWEEN_LOGS = 60
+_STARTS = ThresholdClassifier | LabelJoiner
+
+
+class BadMessage(Exception):
+    """A model refused a message, and is as it was."""
+
+
+class Handler:
+    def __init__(self, template: LabelJoiner, start: PerKey | None, positive: Any) -> None:
+        if not isinstance(template, LabelJoiner):
+            raise TypeError(
+                f"a consumer needs a LabelJoiner, got {type(template).__name__}: "
+                "pass LabelJoiner(model, window=...)"
+            )
+        if start is not None and not isinstance(getattr(start, "template", None), _STARTS):
+            raise TypeError(
+                "start must be a PerKey of ThresholdClassifiers or LabelJoiners, as backfill gives"
+            )
+        self.template, self._start = template, start
+        self._is_positive = label_reader(positive, template.model, start)
+        self._reader = None if start is None else classifier_of(start.template).features
+        self._settings = {name: value for name, value in template.settings().items() if name != "model"}
+        self._description = _description(template.model)
+        self._differences: set[str] = set()
+        self._next_log = time.monotonic() + _SECONDS_BETWEEN_LOGS
+        self.totals = dict.fromkeys(["events", "alerts", "labels", "rejected", "replayed"], 0)
+
+    def warm_up(self) -> None:
+        self.template.warm_up()
+        if self._start is not None:
+            self._joiner_of(self._start.template).warm_up()
+
+    def new_joiner(self, key: str) -> LabelJoiner:
+        return self._joiner_of(
+            self._start[key] if self._start and key in self._start else self.template.model
+        )
+
+    def _joiner_of(self, model: ThresholdClassifier | LabelJoiner) -> LabelJoiner:
+        own = copy.deepcopy(model)
+        return (
+            self.resumed(own)
+            if isinstance(own, LabelJoiner)
+            else self._reading(LabelJoiner(own, **self._settings))
+        )
+
+    def _reading(self, joiner: LabelJoiner) -> LabelJoiner:
+        """A model that does not say how to read an event reads it as those in `start` do."""
+        joiner.model.features = joiner.model.features or self._reader
+        return joiner
+
+    def resumed(self, joiner: LabelJoiner) -> LabelJoiner:
+        """A joiner from an earlier run, under this run's window and other settings."""
+        self._reading(joiner)
+        changes = {name: value for name, value in self._settings.items() if getattr(joiner, name) != value}
+        if changes:
+            joiner.mutate(changes)
+        if (description := _description(joiner.model)) not in (self._description, *self._differences):
+            self._differences.add(description)
+            logger.warning("saved keys keep their %s; new ones get %s", description, self._description)
+        return joiner
+
+    def apply(self, joiner: LabelJoiner, key: str, message: Message) -> bytes | None:
+        """The decision to send, if the message is an event."""
+        id, _, at, x, y = message
+        try:
+            positive = y is not None and self._is_positive(y)
+            # One system may send 17 where another sends "17".
+            answer = None if x is None else joiner.decide(str(id), x, at)
+        except (MemoryError, OSError):
+            raise
+        except Exception as error:  # A wrapped model refuses an event in any way it likes.
+            raise BadMessage(str(error) or repr(error)) from error
+        if y is not None:
+            joiner._label_side(str(id), positive, at)
+            self.totals["labels"] += 1
+        if answer is None:
+            return None
+        label, score, threshold, explored = answer
+        alert = label == joiner.model.labels.pair[True]
+        self.totals["events"] += 1
+        self.totals["alerts"] += alert
+        return _messages.decision(id, key, alert, score, threshold, explored)
+
+    def dead_letter(self, raw: bytes | None, error: Exception, **where: int) -> bytes:
+        self.totals["rejected"] += 1
+        return _messages.dead_letter(raw, str(error), **where)
+
+    def log(self, *, final: bool = False) -> None:
+        if final or time.monotonic() >= self._next_log:
+            self._next_log = time.monotonic() + _SECONDS_BETWEEN_LOGS
+            logger.info("%s", ", ".join(f"{name} {count:,}" for name, count in self.totals.items()))
+
+
+def label_reader(positive: Any, model: ThresholdClassifier, start: PerKey | None) -> Callable[[Any], bool]:
+    """Tells whether a label is positive. `positive` is by default that of the training, or the model's."""
+    named = [positive, None if start is None else start.reading.get("positive"), model.labels.declared]
+    positive = next((str(label) for label in named if label is not None), None)
+
+    @functools.lru_cache(maxsize=1000, typed=True)
+    def is_positive(y: Any) -> bool:
+        if type(y) is bool and not (positive and Targets(positive).is_positive("false")):
+            return y
+        # As in a file, but each label on its own, so that an odd one cannot shut out the usual ones.
+        return Targets(positive).is_positive(str(y))
+
+    return is_positive
+
+
+def _description(model: ThresholdClassifier) -> str:
+    return f"{model.classifier!r} and {model.rule!r}"
+
+
+def classifier_of(model: ThresholdClassifier | LabelJoiner) -> ThresholdClassifier:
+    return model.model if isinstance(model, LabelJoiner) else model
+
+
+def require_restorable(joiner: LabelJoiner, allow_pickle: bool) -> None:
+    """Fail now, and not at the first save or after the first crash."""
+    try:
+        saved.pack(joiner, {}, allow_pickle)
+    except saved.NeedsPickle as error:
+        raise ValueError(f"the consumer could not restore its state: {error} (--allow-pickle)") from None

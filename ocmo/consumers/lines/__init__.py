@@ -1,0 +1,167 @@
+"""A consumer with no broker: JSON lines in, JSON lines out, and a checkpoint file."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import sys
+import threading
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import IO, Any
+
+from ocmo.common.checks import number
+from ocmo.common.files import exclusive
+from ocmo.consumers import _messages
+from ocmo.consumers._stopping import on_termination
+from ocmo.consumers.handler import BadMessage, Handler, require_restorable
+from ocmo.consumers.joiner import LabelJoiner
+from ocmo.consumers.lines._checkpoint import Checkpoint
+from ocmo.consumers.lines._pipes import LineWriter, line_batches
+from ocmo.consumers.lines._position import Position
+from ocmo.consumers.per_key import PerKey
+
+
+def consume(
+    joiner: LabelJoiner,
+    messages: Iterable[Any] | None = None,
+    output: IO[Any] | None = None,
+    *,
+    dead_letters: IO[Any] | None = None,
+    checkpoint: str | os.PathLike[str] | None = None,
+    checkpoint_every: float = 5.0,
+    start: PerKey | None = None,
+    positive: Any = None,
+    max_live: int = 1000,
+    allow_pickle: bool = False,
+) -> PerKey:
+    """Answer JSON events and learn from JSON labels, with a model per key, until the input ends.
+
+    SIGTERM and Ctrl-C also end it, after a checkpoint. Returns the `LabelJoiner` of each key.
+
+    Parameters
+    ----------
+    joiner
+        The model and the settings that each key starts with. It is not changed.
+    messages
+        An open file, or any lines or dicts. By default standard input.
+    output, dead_letters
+        Open files for the decisions, and for each bad message with its reason. By default standard
+        output and standard error.
+    checkpoint, checkpoint_every
+        A file for the models and the input position, and the seconds between saves. A run resumes
+        from it, and skips the part of its input that the file covers.
+    start
+        Models or joiners by key, as from `backfill`, for keys that the checkpoint does not have.
+    positive
+        The positive label, all others being negative. The usual pairs need none, nor does a model that
+        has a `pos_label`.
+    max_live
+        The most models to keep in memory.
+    allow_pickle
+        Trust the checkpoint to hold pickles, which a wrapped river model needs.
+
+    Examples
+    --------
+    >>> import ocmo
+    >>> joiner = ocmo.consumers.LabelJoiner(ocmo.ThresholdClassifier(), window=60)
+    >>> event = {"id": 1, "key": "shop", "at": 0, "x": {"amount": 9.5}}
+    >>> models = ocmo.consumers.consume(joiner, [event, {"id": 1, "key": "shop", "at": 9, "y": True}])
+    {"id":1,"key":"shop","label":false,"score":0.5,"threshold":0.5,"explored":false}
+    >>> models["shop"].stats()["pending"]
+    1
+    """
+    handler, batches = Handler(joiner, start, positive), line_batches(messages)
+    every = number(0).check("consume: checkpoint_every", checkpoint_every)
+    writers = LineWriter(output or sys.stdout), LineWriter(dead_letters or sys.stderr)
+    run = _Run(handler, PerKey(joiner, max_live=max_live), *writers)
+    stop = threading.Event()
+    with on_termination(stop.set), exclusive(Path(checkpoint)) if checkpoint else contextlib.nullcontext():
+        if checkpoint:
+            require_restorable(joiner, allow_pickle)
+            run.resume(Checkpoint(Path(checkpoint), every), allow_pickle)
+        handler.warm_up()
+        run.read(batches, stop)
+    handler.log(final=True)
+    return run.models
+
+
+class _Run:
+    def __init__(
+        self, handler: Handler, models: PerKey, output: LineWriter, dead_letters: LineWriter
+    ) -> None:
+        self._handler, self.models, self._output, self._dead_letters = handler, models, output, dead_letters
+        self._checkpoint: Checkpoint | None = None
+        self._position = Position({})
+        self._line_number = 0
+        self._unsaved = False
+        self._to_resume: set[Any] = set()
+
+    def resume(self, checkpoint: Checkpoint, allow_pickle: bool) -> None:
+        self._checkpoint = checkpoint
+        if loaded := checkpoint.load(allow_pickle):
+            max_live, (self.models, self._position) = self.models.max_live, loaded
+            self.models.max_live = max_live
+            self._to_resume = set(self.models)
+
+    def read(self, batches: Iterator[list[bytes]], stop: threading.Event) -> None:
+        # After an error nothing is saved: the models may be halfway through a message.
+        for lines in batches:
+            for line in lines:
+                self._line_number += 1
+                self._take(line)
+            self._output.flush()
+            self._dead_letters.flush()
+            self._handler.log()
+            if stop.is_set():
+                break
+            if self._checkpoint and self._checkpoint.is_due():
+                self._save()
+        self._save()
+
+    def _take(self, line: bytes) -> None:
+        if not (raw := line.strip()):
+            return
+        # What a dying producer cut short will come whole in a replay, so it is no part of the position.
+        if (line.endswith(b"\n") or _is_whole(raw)) and self._position.is_replay(raw):
+            self._handler.totals["replayed"] += 1
+            return
+        self._unsaved = True
+        try:
+            message = _messages.parse(raw)
+        except ValueError as error:
+            self._reject(raw, error)
+            return
+        key = message.key or ""
+        is_new = key not in self.models
+        joiner = self._handler.new_joiner(key) if is_new else self.models[key]
+        if key in self._to_resume:
+            self._to_resume.remove(key)
+            self._handler.resumed(joiner)
+        try:
+            decision = self._handler.apply(joiner, key, message)
+        except BadMessage as error:
+            self._reject(raw, error)
+            return
+        if is_new:
+            self.models[key] = joiner
+        if decision:
+            self._output.lines.append(decision)
+
+    def _reject(self, raw: bytes, error: Exception) -> None:
+        self._dead_letters.lines.append(self._handler.dead_letter(raw, error, line=self._line_number))
+
+    def _save(self) -> None:
+        if self._checkpoint and self._unsaved:
+            self._output.sync()
+            self._dead_letters.sync()
+            self._checkpoint.save(self.models, self._position)
+            self._unsaved = False
+
+
+def _is_whole(raw: bytes) -> bool:
+    try:
+        _messages.parse(raw)
+    except ValueError:
+        return False
+    return True

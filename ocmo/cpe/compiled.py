@@ -1,0 +1,123 @@
+"""A learner whose state is a table of features and one record, both advanced by kernels."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Hashable, Mapping
+from typing import Any, ClassVar
+
+import numpy as np
+
+from ocmo._kernels import read_only
+from ocmo._kernels.cpython import READS_OBJECTS
+from ocmo._kernels.events import STRANGE, UNREADABLE
+from ocmo._kernels.records import export_fields, restore_fields, set_fields
+from ocmo.base.labels import Labels
+from ocmo.base.rows.batches import Batch
+from ocmo.base.rows.keyed import Keyed
+from ocmo.base.served import Replay
+from ocmo.base.state import Names
+from ocmo.common.checks import Setting, integer, optional
+from ocmo.cpe._learner import Learner
+from ocmo.cpe._table import FeatureTable
+from ocmo.cpe.kernels import LearnerKernels
+from ocmo.features.watch import Watch
+
+_NO_STEPS = np.empty(0, np.int64)
+
+
+class CompiledLearner(Learner):
+    state_version = 2
+    transient: ClassVar[Names] = ("_table", "_states", "_watch")
+    bounded = vectorised = True
+    _kernels: ClassVar[LearnerKernels]
+
+    hash_bits = Setting(optional(integer(1, 30)), mutable=False)
+
+    def __init__(self, hash_bits: int | None, pos_label: Any) -> None:
+        super().__init__(pos_label)
+        self.hash_bits = hash_bits
+        self._table = FeatureTable(self._kernels.row_type, self.hash_bits)
+        self._states = np.zeros(1, self._kernels.state_type)
+        self._watch = Watch(self._table, self._states["seen"])
+        self.configure()
+
+    def set_fields(self, **fields: Any) -> None:
+        set_fields(self._states, **fields)
+
+    def expect(self, labels: Labels, categories: Collection[Hashable] | None) -> None:
+        if categories is not None:
+            self._watch.categories = categories
+
+    def knows(self, key: Hashable) -> bool:
+        """Whether a number has been learned under this name."""
+        return self._table.knows(key)
+
+    def features_learned(self) -> tuple[np.ndarray, list[tuple[Hashable, str | None]]]:
+        """The array columns, and the names with their categories."""
+        return self._table.learned()[:2]
+
+    def score_one(self, x: dict[Any, Any], **kwargs: Any) -> float:
+        score = self._kernels.one(x, self._table.layout, self._states, False, 0.0, True)
+        return score if score >= 0.0 else self._retry(score, x, False, 0.0)
+
+    def _teach(self, x: Any, positive: bool, w: float, memo: Any, kwargs: Mapping[str, Any]) -> float:
+        score = self._kernels.one(x, self._table.layout, self._states, positive, w, True)
+        return score if score >= 0.0 else self._retry(score, x, positive, w)
+
+    teach = _teach
+
+    def _retry(self, outcome: float, x: Any, positive: bool, w: float) -> float:
+        """Do in Python what the kernel could not, which is rare once the features are known."""
+        if outcome == UNREADABLE:
+            x = self._table.readable(x)
+        if outcome in (UNREADABLE, STRANGE):
+            self._watch.look(x, learning=w > 0.0)
+        if w > 0.0:
+            self._table.admit(x)
+        if not READS_OBJECTS:
+            replay = Replay(Keyed.of_events([x]), np.array([positive]), np.array([w]))
+            self._run(replay, grow=False)
+            return float(replay.scores[0])
+        score = self._kernels.one(x, self._table.layout, self._states, positive, w, False)
+        if score < 0.0:
+            raise RuntimeError("the event or the model changed while the event was being read")
+        return score
+
+    def score_rows(self, batch: Batch) -> np.ndarray:
+        self._watch.look_at_rows(batch, learning=False)
+        replay = Replay(batch, np.zeros(len(batch), dtype=bool), np.zeros(len(batch)))
+        self._run(replay, grow=False)
+        return replay.scores
+
+    def replay(self, replay: Replay) -> None:
+        self._watch.look_at_rows(replay.rows, learning=True)
+        self._run(replay, grow=True)
+
+    def _run(self, replay: Replay, grow: bool) -> None:
+        rows = self._table.locate(replay.rows, grow=grow)
+        run = self._kernels.sparse if isinstance(rows, tuple) else self._kernels.dense
+        events = read_only(replay.positives), read_only(replay.weights), replay.scores
+        if len(replay):
+            run(
+                self._states,
+                self._table.rows,
+                rows,
+                events,
+                _NO_STEPS if replay.steps is None else replay.steps,
+            )
+
+    def export_state(self) -> dict[str, Any]:
+        fields = export_fields(self._states, self._kernels.learned)
+        return {**super().export_state(), **fields, "features": self._table.export()}
+
+    def restore_state(self, learned: Mapping[str, Any]) -> None:
+        super().restore_state(learned)
+        restore_fields(self._states, self._kernels.learned, learned)
+        self._table.restore(learned["features"])
+
+    @staticmethod
+    def upgrade_state(state: dict[str, Any], version: int) -> None:
+        """Version 2 has the same count of events in every learner."""
+        learned = state["learned"]
+        count = next(learned[name] for name in ("events", "steps", "weight_seen") if name in learned)
+        learned["seen"] = int(min(count, 2**62))

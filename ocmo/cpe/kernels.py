@@ -1,0 +1,148 @@
+"""The compiled calls of a learner, all made from its two step functions."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from ocmo._kernels import Record, cpython, event_kernel, kernel, step
+from ocmo._kernels.access import slot_at
+from ocmo._kernels.events import UNREADABLE, event_layout, event_size, read_event
+from ocmo._kernels.intrinsics import prefetch, vector_at
+from ocmo._kernels.records import Fields, field_names, record_type
+from ocmo.features.watch import is_sampled
+
+# (state, table, slots, values) to a probability. It writes nothing.
+ScoreStep = Callable[[Record, np.ndarray, Any, np.ndarray], float]
+# (state, table, slots, values, positive, weight) to the probability from before. The weight is above 0.
+LearnStep = Callable[[Record, np.ndarray, Any, np.ndarray, bool, float], float]
+
+# A table smaller than this stays in the cache, where prefetching only costs time.
+_CACHED_BYTES = 2**21
+_FEATURES_AHEAD, _ENTRIES_AHEAD = 2, 8  # In rows.
+
+
+@step
+def _entries(starts: np.ndarray, row: int, n_entries: int) -> slice:
+    stop = min(max(starts[row + 1], 0), n_entries)
+    return slice(min(max(starts[row], 0), stop), stop)
+
+
+@step
+def _fetch_ahead(
+    table: np.ndarray, starts: np.ndarray, slots: np.ndarray, values: np.ndarray, row: int
+) -> None:
+    """Start loading the entries of a later row, and the features of a sooner one."""
+    if row + _ENTRIES_AHEAD + 1 >= len(starts):
+        return
+    later = _entries(starts, row + _ENTRIES_AHEAD, min(len(slots), len(values)))
+    for entry in range(later.start, later.stop, 8):
+        prefetch(slots, entry)
+        prefetch(values, entry)
+    if len(table) * table.itemsize > _CACHED_BYTES:
+        sooner = slots[_entries(starts, row + _FEATURES_AHEAD, len(slots))]
+        for k in range(len(sooner)):
+            prefetch(table, slot_at(table, sooner, k))
+
+
+@step
+def _dense_row(table: np.ndarray, matrix: np.ndarray, row: int) -> tuple[None, np.ndarray]:
+    return None, matrix[row]
+
+
+@step
+def _count_sparse(rows: Any) -> int:
+    return len(rows[0]) - 1
+
+
+@step
+def _sparse_row(table: np.ndarray, rows: Any, row: int) -> tuple[np.ndarray, np.ndarray]:
+    starts, slots, values = rows
+    _fetch_ahead(table, starts, slots, values, row)
+    span = _entries(starts, row, min(len(slots), len(values)))
+    return slots[span], values[span]
+
+
+class LearnerKernels:
+    """`row` is the state of one feature. `learned` is saved too; `settings` come from the arguments."""
+
+    def __init__(
+        self, name: str, score: ScoreStep, learn: LearnStep, *, row: Fields, learned: Fields, settings: Fields
+    ) -> None:
+        self._name = name
+        self.row_type = record_type(row)
+        learned = [*learned, ("seen", "i8")]
+        self.state_type = record_type(learned, settings)
+        self.learned = field_names(learned)
+
+        @step
+        def advance(
+            state: Record, table: Any, slots: Any, values: Any, positive: bool, weight: float
+        ) -> float:
+            if weight > 0:
+                state.seen += 1
+                return learn(state, table, slots, values, positive, weight)
+            return score(state, table, slots, values)
+
+        advance.__qualname__ = f"advance_{name}"
+        self._advance = advance
+
+    @cached_property
+    def one(self) -> Any:
+        """Learns a dict if its weight is above 0, and returns its score, or why Python must look first."""
+        if not cpython.READS_OBJECTS:
+            return lambda *_: UNREADABLE
+        advance = self._advance
+
+        def one(x: Any, layout: Any, states: np.ndarray, positive: bool, weight: float, wary: bool) -> float:
+            size = event_size(x)
+            if size < 0:
+                return UNREADABLE
+            if wary and weight > 0 and is_sampled(states[0].seen):
+                return UNREADABLE  # So that Python checks it, and then shows it to the watch.
+            # Scratch space of this call's own, so that threads cannot overwrite each other's.
+            scratch = cpython.allocate(16 * size)
+            if cpython.is_null(scratch):
+                raise MemoryError
+            values = vector_at(scratch, 0, size, np.float64)
+            slots = vector_at(scratch, size, size, np.int64)
+            count = read_event(x, layout, weight > 0, wary, slots, values)
+            result = float(count)
+            if count >= 0:
+                result = advance(states[0], layout[0], slots[:count], values[:count], positive, weight)
+            cpython.free(scratch)
+            return result
+
+        arguments = object, event_layout(self.row_type), self.state_type, bool, float, bool
+        return event_kernel(one, *arguments, variant=self._name)
+
+    @cached_property
+    def dense(self) -> Any:
+        return self._loop("dense", len, _dense_row)
+
+    @cached_property
+    def sparse(self) -> Any:
+        return self._loop("sparse", _count_sparse, _sparse_row)
+
+    def _loop(self, kind: str, count_rows: Any, row_at: Any) -> Any:
+        """With no `steps`, each row is scored and learned at once."""
+        advance = self._advance
+
+        def replay(states: Any, table: Any, rows: Any, events: Any, steps: Any) -> None:
+            positives, weights, scores = events
+            n_rows = min(len(positives), len(weights), len(scores), count_rows(rows))
+            is_late = len(steps) > 0
+            for position in range(len(steps) if is_late else n_rows):
+                step = steps[position] if is_late else position
+                row = max(step, ~step)
+                if row < n_rows:
+                    slots, values = row_at(table, rows, row)
+                    weight = 0.0 if is_late and step >= 0 else weights[row]
+                    score = advance(states[0], table, slots, values, positives[row], weight)
+                    if step >= 0:
+                        scores[row] = score
+
+        return kernel(replay, variant=f"{kind}_{self._name}")

@@ -1,0 +1,65 @@
+"""From margins to probabilities: the logistic function, and online Platt scaling."""
+
+from __future__ import annotations
+
+import math
+
+from ocmo._kernels import Record, step
+from ocmo._kernels.records import Fields
+
+# The slope is stored as its distance from 1, so that a state of zeros is the identity map. The
+# curvature is the symmetric 2 x 2 sum of the gradients' outer products.
+PLATT: Fields = [("platt_slope", "f8"), ("platt_offset", "f8"), ("platt_curvature", "f8", (3,))]
+
+# The constants of Gupta and Ramdas, "Online Platt scaling with calibeating", ICML 2023.
+_MAX_MARGIN = math.log(1e5)
+_RIDGE, _RATE, _RADIUS = 100.0, 10.0, 100.0
+
+
+@step
+def sigmoid(margin: float) -> float:
+    odds = math.exp(-abs(margin))
+    if margin >= 0:
+        return 1 / (1 + odds)
+    return odds / (1 + odds) if margin < 0 else 0.5  # An overflow must not turn into a NaN score.
+
+
+@step
+def logit(probability: float) -> float:
+    probability = min(max(probability, 1e-300), 1 - 1e-16)
+    return math.log(probability / (1 - probability))
+
+
+@step
+def _tamed(margin: float) -> float:
+    """Compresses extreme margins instead of clipping them, which would tie their scores."""
+    excess = abs(margin) - _MAX_MARGIN
+    if excess > 0:
+        return math.copysign(_MAX_MARGIN + math.log1p(math.log1p(min(excess, 1e300))), margin)
+    return margin if excess <= 0 else 0.0
+
+
+@step
+def platt_score(state: Record, margin: float) -> float:
+    return sigmoid((1 + state.platt_slope) * _tamed(margin) + state.platt_offset)
+
+
+@step
+def platt_learn(state: Record, margin: float, positive: bool, weight: float) -> float:
+    """One online Newton step on the log loss. Returns the probability from before."""
+    probability = platt_score(state, margin)
+    by_offset = probability - positive
+    by_slope = by_offset * _tamed(margin)
+    curvature = state.platt_curvature
+    curvature[0] += weight * by_slope * by_slope
+    curvature[1] += weight * by_slope * by_offset
+    curvature[2] += weight * by_offset * by_offset
+    a, b, c = curvature[0], curvature[1], curvature[2]
+    # Expanded so that rounding cannot make it zero.
+    determinant = max(a * c - b * b, 0.0) + _RIDGE * (a + c + _RIDGE)
+    rate = _RATE * weight / determinant
+    slope = 1 + state.platt_slope - rate * ((c + _RIDGE) * by_slope - b * by_offset)
+    offset = state.platt_offset - rate * ((a + _RIDGE) * by_offset - b * by_slope)
+    shrink = _RADIUS / max(math.hypot(slope, offset), _RADIUS)
+    state.platt_slope, state.platt_offset = shrink * slope - 1, shrink * offset
+    return probability

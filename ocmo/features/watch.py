@@ -1,0 +1,133 @@
+"""Noticing events that a model would misread without a word."""
+
+from __future__ import annotations
+
+import collections
+import warnings
+from collections.abc import Collection, Hashable, Mapping
+from typing import Any
+
+import numpy as np
+
+from ocmo._kernels import step
+from ocmo._kernels.events import FEW_KNOWN
+from ocmo.base.rows.batches import Batch
+from ocmo.base.rows.frames import Frame
+from ocmo.common.checks import is_missing
+from ocmo.features.spelling import is_number, loose
+
+# All of the first events are looked at, and then one in this many.
+_PERIOD = 256
+# A string feature is suspect once it has had this many distinct odd values, in at most `_PERIOD` looks.
+_ODD_VALUES = 40
+_FEWEST_EVENTS = 20
+_HINTS = {
+    "numbers": "convert them, or give the model features=Reader(numeric={0!r}); categorical= silences this",
+    "free text": "give the model features=Reader(text={0!r}) to read its words",
+}
+
+
+@step
+def is_sampled(seen: int) -> bool:
+    return seen < _PERIOD or seen % _PERIOD == 0
+
+
+class Watch:
+    """Warns once of each trouble in a process. `seen` is a view of the count of events learned."""
+
+    def __init__(self, table: Any, seen: np.ndarray) -> None:
+        self._table, self._seen = table, seen
+        self.categories: Collection[Hashable] = ()
+        self._odd: collections.defaultdict[Hashable, set[int]] = collections.defaultdict(set)
+        self._looks = self._next_rows = 0
+        self._said: set[Hashable] = set()
+        self._columns: Any = None
+        self._loose: set[str] = set()
+        self._loose_of = 0
+
+    def look(self, x: Mapping[Any, Any], learning: bool) -> None:
+        if self._seen[0] >= _FEWEST_EVENTS:
+            self._look_for_strangers(x)
+        if learning:
+            self._look_at_strings(x)
+
+    def look_at_rows(self, batch: Batch, learning: bool) -> None:
+        """A batch is looked at when its columns change, and then at ever longer intervals."""
+        is_frame = isinstance(batch, Frame)
+        columns = batch.names if isinstance(batch, Frame) else type(batch)
+        if len(batch) and (columns != self._columns or self._seen[0] >= self._next_rows):
+            self._columns, self._next_rows = columns, 2 * self._seen[0] + 1
+            first = batch.rows(0, min(len(batch), _PERIOD if is_frame and learning else 1))
+            for row, x in enumerate(first.events()):
+                if row == 0 and self._seen[0] >= _FEWEST_EVENTS:
+                    self._look_for_strangers(x)
+                if is_frame and learning:
+                    self._look_at_strings(x)
+            for name in batch.numbered_categories() if isinstance(batch, Frame) else ():
+                cause = "is a category of numbers, but is read as one number"
+                self._say(name, f"feature {name!r} {cause}: use features=Reader(categorical={name!r})")
+
+    def _look_for_strangers(self, x: Mapping[Any, Any]) -> None:
+        table, (numbers, categories, n_columns) = self._table, self._table.keys()
+        given = {key: value for key, value in x.items() if not is_missing(value)}
+        unknown = []
+        for key, value in given.items():
+            is_text = isinstance(value, str)
+            if table.knows(key, value if is_text else None) or (is_text and key in categories):
+                continue
+            if (key in numbers and is_number(value)) if is_text else key in categories:
+                learned = "a number" if is_text else "a category"
+                self._say(
+                    key, f"feature {key!r} was learned as {learned}, so the value {value!r} says nothing"
+                )
+            unknown.append(key)
+        if not unknown or FEW_KNOWN * (len(given) - len(unknown)) > len(given) or None in self._said:
+            return
+        # While a vocabulary is still growing, an event of new words is no mistake.
+        size = len(numbers) + len(categories) + n_columns
+        if table.hashed:
+            is_odd = len(unknown) == len(given) and self._seen[0] >= _PERIOD
+        else:
+            is_odd = self._seen[0] >= 10 * size or 2 * len(unknown) >= size or self._is_near(unknown[0])
+        if is_odd:
+            known = f"; it knows {next(iter(numbers or categories))!r}" if numbers or categories else ""
+            self._say(
+                None,
+                f"the model knows {len(given) - len(unknown)} of this event's {len(given)} features, so its "
+                f"score says little. It has never seen {unknown[0]!r}{known}",
+            )
+
+    def _is_near(self, key: Hashable) -> bool:
+        """Whether the model knows this name in another case or as words, or only names of another type."""
+        numbers, categories, n_columns = self._table.keys()
+        if not isinstance(key, str):
+            return not n_columns and all(isinstance(name, str) for name in numbers)
+        if len(numbers) + len(categories) > 1.5 * self._loose_of:
+            names = [loose(name) for name in (*numbers, *categories) if isinstance(name, str)]
+            self._loose, self._loose_of = (
+                {*names, *(name.partition(":")[0] for name in names)},
+                len(numbers) + len(categories),
+            )
+        return not self._loose or loose(key) in self._loose
+
+    def _look_at_strings(self, x: Mapping[Any, Any]) -> None:
+        self._looks += 1
+        if self._looks % _PERIOD == 0:
+            self._odd.clear()
+        for key, value in x.items():
+            if isinstance(value, str) and key not in self.categories and key not in self._said:
+                kind = (
+                    "numbers" if is_number(value.strip()) else "free text" if value.count(" ") >= 3 else None
+                )
+                if kind and not self._table.knows(key, value):
+                    self._odd[key].add(hash(value))
+                    if len(self._odd[key]) >= _ODD_VALUES:
+                        cause = (
+                            f"keeps bringing new strings that are {kind}, and each is a category of its own"
+                        )
+                        self._say(key, f"feature {key!r} {cause}: {_HINTS[kind].format(key)}")
+
+    def _say(self, subject: Hashable, trouble: str) -> None:
+        if subject not in self._said:
+            self._said.add(subject)
+            warnings.warn(trouble, stacklevel=2)

@@ -1,0 +1,102 @@
+"""From the spellings of a file's labels to True and False."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ocmo.base.labels import USUAL_HINT, USUAL_PAIRS
+from ocmo.common.text import listed, shown, suggestion
+from ocmo.features.spelling import MISSING, loose, number
+from ocmo.io._problems import ReadError, warn
+
+_USUAL = {label: bool(side) for pair in USUAL_PAIRS for side, label in enumerate(pair)}
+_SYNONYMS = [{"1", "true", "yes"}, {"0", "false", "no"}]
+_MOST_REMEMBERED = 1000
+# With fewer rows of a class than this, they may be next to one another by chance.
+_LEAST_SORTED = 5
+# Labels that change this much less often than in shuffled rows come in sorted runs.
+_SORTED_SHARE = 0.01
+
+
+def canonical(label: Any) -> str:
+    """One spelling for 5, "5.0" and " +5", and one for "Spam" and "spam"."""
+    text = str(label).strip()
+    for decimal in ".,":
+        if (value := number(text, decimal)) is not None and math.isfinite(value) and abs(value) < 2**53:
+            return repr(value + 0.0).removesuffix(".0")
+    return loose(text)
+
+
+class Targets:
+    """`known` are the names of the two classes in an earlier file, which this one need not both have."""
+
+    def __init__(self, positive: Any, known: Sequence[str] | None = None) -> None:
+        self._positive, self._known = positive, known
+        wanted = canonical(positive)
+        self._wanted = next((group for group in _SYNONYMS if wanted in group), {wanted})
+        self._seen: dict[str, tuple[str, bool]] = {}
+        self._counts = np.zeros(2, dtype=np.int64)
+        self._changes, self._last = 0, np.empty(0, dtype=bool)
+
+    def is_positive(self, text: str | None) -> bool:
+        """Raises ValueError with the cause if the label is missing or unclear."""
+        text = (text or "").strip()
+        label = canonical(text)
+        if label in self._seen:
+            return self._seen[label][1]
+        # Beside a named positive, these are the names of a class.
+        is_class = self._positive is not None and (label in self._wanted or label in ("none", "-"))
+        if text.casefold() in MISSING and not is_class:
+            raise ValueError("the label is missing" + (f": it reads {shown(text)}" if text else ""))
+        side = self._usual_side(text, label) if self._positive is None else label in self._wanted
+        if side or len(self._seen) < _MOST_REMEMBERED:
+            self._seen[label] = text, side
+        return side
+
+    def _usual_side(self, text: str, label: str) -> bool:
+        if label in _USUAL and not {"0", "-1"} <= {label, *self._seen}:
+            return _USUAL[label]
+        others = f" beside {listed(text for text, _ in self._seen.values())}" if self._seen else ""
+        raise ValueError(
+            f"cannot tell whether the label {shown(text)}{others} is positive: name the positive label "
+            f"with positive= ({USUAL_HINT})"
+        )
+
+    @property
+    def names(self) -> tuple[str, str]:
+        """What to call the negative and the positive class."""
+        negatives, positives = ([text for text, s in self._seen.values() if s == side] for side in (0, 1))
+        if self._known and (self._positive is None or len(negatives) < 2):
+            return self._known[0], self._known[1]
+        if self._positive is not None:
+            positive = positives[0] if positives else str(self._positive)
+            return negatives[0] if len(negatives) == 1 else f"not {positive}", positive
+        usual = next((pair for pair in USUAL_PAIRS if self._seen.keys() & set(pair)), USUAL_PAIRS[0])
+        return [*negatives, usual[0]][0], [*positives, usual[1]][0]
+
+    def count(self, y: np.ndarray) -> None:
+        positives = np.count_nonzero(y)
+        self._counts += len(y) - positives, positives
+        joined = np.append(self._last, y)
+        self._changes += int(np.count_nonzero(joined[1:] != joined[:-1]))
+        self._last = joined[-1:]
+
+    def conclude(self, name: str) -> None:
+        """Say what shows only once every label has been counted."""
+        labels = [text for text, _ in self._seen.values()]
+        if self._positive is not None and labels and not self._counts[1] and not self._known:
+            wanted = str(self._positive)
+            raise ReadError(
+                f"{name}: no row has the positive label {shown(wanted)}.{suggestion(wanted, labels)} "
+                f"The labels are {listed(labels)}"
+            )
+        by_chance = 2 * float(self._counts[0]) * self._counts[1] / max(self._counts.sum(), 1)
+        most_changes = max(2 if len(labels) > 2 else 1, by_chance * _SORTED_SHARE)
+        if self._counts.min() >= _LEAST_SORTED and self._changes <= most_changes:
+            warn(name, "the rows are sorted by label, so an online model's figures mean little; shuffle them")
+        elif self._counts.min() == 0 and self._counts.max() >= 2 * _LEAST_SORTED:
+            warn(name, f"every row is {'positive' if self._counts[1] else 'negative'}")

@@ -1,0 +1,1 @@
+"""The saved format. Each class upgrades its own state: see `base.Stateful`."""

@@ -1,0 +1,102 @@
+"""Many events through a classifier: in two compiled passes where that is the same as one at a time."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from ocmo.base import Rule
+from ocmo.base.calls import offer
+from ocmo.base.labels import Labels
+from ocmo.base.rows.batches import Batch, Events
+from ocmo.base.rows.frames import Frame
+from ocmo.base.served import Replay
+from ocmo.cpe.compiled import CompiledLearner
+from ocmo.features import Reader
+
+
+class Replayer:
+    def __init__(self, model: Any) -> None:
+        self._model, self._scorer, self._is_overridden = model, model._scorer, model._is_overridden
+
+    @contextlib.contextmanager
+    def labelled(self, labels: Labels) -> Iterator[None]:
+        """Let the model know labels that it is about to learn, unless the block raises."""
+        model, before = self._model, (self._model.labels, self._model.features)
+        model.adopt_labels(labels)
+        try:
+            yield
+        except BaseException:
+            model.labels, model.features = before
+            raise
+
+    def scores(self, batch: Batch) -> np.ndarray:
+        if self._is_overridden:
+            return np.array([self._model.score_one(x) for x in batch.events()], dtype=np.float64)
+        return self._scorer.score_rows(
+            batch if self._model.features is None else self._model.features.transform_rows(batch)
+        )
+
+    def look(self, batch: Batch) -> tuple[np.ndarray, np.ndarray]:
+        """The score of each row, and whether it gets an alert. It only looks."""
+        rule, scores = self._model.rule, self._model.rule.checked_scores(self.scores(batch))
+        if self._is_overridden:
+            return scores, np.array(
+                [self._model.predict_one(x) == self._model.labels.pair[True] for x in batch.events()], bool
+            )
+        if type(rule).decide is not Rule.decide:
+            return scores, np.array(list(map(rule.decide, scores.tolist())), bool)
+        return scores, scores > rule.threshold
+
+    def is_vectorised(self, batch: Batch) -> bool:
+        """Whether the model can take these rows in one call."""
+        return self._scorer.vectorised and not (self._is_overridden or isinstance(batch, Events))
+
+    def needs_rows(self, batch: Batch) -> bool:
+        """Whether rows like these must be kept until their labels come."""
+        return isinstance(batch, Events) or (self._scorer.learns and not self._model.frozen)
+
+    def rows_to_replay(self, batch: Batch) -> Batch:
+        """The features of rows that are to be learned; or the raw events, if they must go one by one."""
+        if isinstance(batch, Frame) and isinstance(self._scorer, CompiledLearner) and not self._model.frozen:
+            reader = self._model.features or Reader()
+            new = [n for n in batch.numbered_categories() if not (n in reader.kinds or self._scorer.knows(n))]
+            if new:  # So that the same number in a dict is the same category.
+                self._model.features = reader.clone({"categorical": [*reader.categorical, *new]})
+        if not self.is_vectorised(batch):
+            return batch if isinstance(batch, Events) else Events(list(batch.events()))
+        return batch if self._model.features is None else self._model.features.transform_rows(batch)
+
+    def run_model(self, replay: Replay) -> None:
+        """The first of two passes. Scores never depend on the threshold, so the model may run ahead."""
+        if isinstance(replay.rows, Events):
+            return
+        if self._model.frozen:
+            replay.scores[len(replay.scores) - len(replay.rows) :] = self._scorer.score_rows(replay.rows)
+        else:
+            self._scorer.replay(replay)
+        self._model.rule.checked_scores(replay.scores)
+
+    def run_rule(self, replay: Replay, start: int, stop: int) -> None:
+        """The second pass, over a span of steps. Events take their whole way here, one at a time."""
+        events = replay.rows
+        if not isinstance(events, Events):
+            return self._model.rule.replay(replay, start, stop)
+        memos, is_late = replay.memo("served"), replay.steps is not None or self._is_overridden
+        for step in replay.walk(start, stop):
+            row = max(step, ~step)
+            x, extra, w = events.items[row], events.extras(row), float(replay.weights[row])
+            if step < 0:
+                y = self._model.labels.standing_for(bool(replay.positives[row]))
+                kept = {"served": memos[row]} if is_late else {"score": float(replay.scores[row])}
+                offer(self._model.learn_one, x, y, w=w, **kept, **extra)
+            elif is_late:
+                at = None if replay.times is None else float(replay.times[row])
+                served = memos[row] = offer(self._model.serve_one, x, at=at, w=w, **extra)
+                replay.scores[row], replay.alerts[row] = served.score, served.alert
+            else:
+                score = replay.scores[row] = self._model._score(x, extra)
+                replay.alerts[row] = self._model.rule.decide(score)
