@@ -1,6 +1,7 @@
 from __future__ import annotations
 
 import contextlib
+import math
 from collections.abc import Iterator, Mapping
 from typing import Any, Self
 
@@ -67,7 +68,15 @@ class ThresholdClassifier(Stateful, base.Wrapper[Any], base.MiniBatchClassifier)
     1250.0
     """
 
-    transient = ("labels", "_scorer", "_rule", "_is_overridden", "_is_plain", "_is_direct")
+    transient = (
+        "labels",
+        "_scorer",
+        "_rule",
+        "_is_overridden",
+        "_is_plain",
+        "_is_direct",
+        "_learns_directly",
+    )
     classifier = Setting(MODEL, mutable=False)
     rule = Setting(checks.instance_of(Rule, "one of ocmo.thresholds, or another ocmo.base.Rule"))
     pos_label = Setting(HASHABLE, mutable=False)
@@ -119,7 +128,8 @@ class ThresholdClassifier(Stateful, base.Wrapper[Any], base.MiniBatchClassifier)
         self._is_overridden = any(getattr(type(self), name) is not own[name] for name in _EVENT_CALLS)
         # Whether an event goes straight to the model, and then on to a rule that only compares.
         self._is_plain = self.features is None and not self._is_overridden
-        self._is_direct = self._is_plain and self._scorer.bounded and type(self.rule).serve is not Rule.serve
+        self._is_direct = self._is_plain and type(self.rule).serve is not Rule.serve
+        self._learns_directly = self._is_direct and self._scorer.bounded and not self.frozen
 
     @property
     def metric(self) -> Metric:
@@ -189,9 +199,9 @@ class ThresholdClassifier(Stateful, base.Wrapper[Any], base.MiniBatchClassifier)
 
     def predict_one(self, x: dict[Any, Any], **kwargs: Any) -> Any:
         """The positive label if the score is above the threshold, else the negative one. It only looks."""
-        if self._is_direct and not kwargs:
-            return self.labels.pair[self._scorer.score_one(x) > self._rule.threshold]
-        return self.labels.pair[bool(self._rule.decide(self._score(x, kwargs)))]
+        if self._is_direct and 0.0 <= (score := self._scorer.checked_score(x, kwargs)) <= 1.0:
+            return self.labels.pair[score > self._rule.threshold]
+        return self.labels.pair[bool(self._rule.decide(score if self._is_direct else self._score(x, kwargs)))]
 
     def predict_proba_one(self, x: dict[Any, Any], **kwargs: Any) -> dict[Any, float]:
         """A probability for each of the two labels; see `proba`."""
@@ -215,7 +225,8 @@ class ThresholdClassifier(Stateful, base.Wrapper[Any], base.MiniBatchClassifier)
         (False, 0.5, 0.5)
         >>> model.learn_one({"amount": 950.0}, True, served=served)
         """
-        at = at if at is None else parse_time(at)
+        if not (at is None or (type(at) is float and abs(at) < math.inf)):
+            at = parse_time(at)
         if not (type(w) is float and w == 1.0):
             w = check_weight(w)
         score, memo = self._scorer.serve(
@@ -245,13 +256,16 @@ class ThresholdClassifier(Stateful, base.Wrapper[Any], base.MiniBatchClassifier)
         Without that the event is decided anew, from `score` if you kept one, and `confusion` counts
         that decision. The model gets `w` and any other argument only if it accepts it.
         """
-        labels, positive = self.labels.read(y)
+        labels = self.labels
+        try:
+            positive = labels.known[y]
+        except (KeyError, TypeError):
+            labels, positive = labels.read(y)
+            self._scorer.expect(labels, None)
         if not (type(w) is float and 0.0 <= w <= MAX_WEIGHT):
             w = check_weight(w)
-        if labels is not self.labels:
-            self._scorer.expect(labels, None)
         rule = self._rule
-        if self._is_direct and score is None and served is None and not (self.frozen or rule.can_fail):
+        if self._learns_directly and score is None and served is None and not rule.can_fail:
             rule.settle(self._scorer.teach(x, positive, w, None, kwargs), positive, w, None)
         else:
             self._learn_in_two_steps(x, positive, w, score, served, kwargs)
@@ -271,7 +285,8 @@ class ThresholdClassifier(Stateful, base.Wrapper[Any], base.MiniBatchClassifier)
         if score is None:
             score = self._score(x, kwargs)
         else:
-            score = rule.checked_score(score)
+            if not (type(score) is float and 0.0 <= score <= 1.0):
+                score = rule.checked_score(score)
             if not (scorer.bounded or self.frozen):
                 refuse_infinity(x)
         if self.frozen:

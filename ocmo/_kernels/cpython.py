@@ -15,7 +15,7 @@ from numba.extending import intrinsic
 from ocmo._kernels import step
 from ocmo._kernels.steps import JIT, OBJECT
 
-# Kernels read an object's type from its second word. Free-threaded builds have a longer header.
+# Kernels read an object's type and a float's value in place. Free-threaded builds have a longer header.
 READS_OBJECTS = JIT and sys.implementation.name == "cpython" and object.__basicsize__ == struct.calcsize("nP")
 
 # Bits of a type's flags.
@@ -66,6 +66,15 @@ def _type_of(typing_context: Any, value: Any) -> Any:
     return OBJECT(OBJECT), generate
 
 
+def _float_value(typing_context: Any, value: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        header = builder.bitcast(arguments[0], cgutils.voidptr_t.as_pointer())
+        after_header = builder.gep(header, [cgutils.int32_t(2)])
+        return builder.load(builder.bitcast(after_header, ir.DoubleType().as_pointer()))
+
+    return types.float64(OBJECT), generate
+
+
 def _exact_type_test(symbol: str) -> Any:
     def test(typing_context: Any, kind: Any) -> Any:
         def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -104,6 +113,7 @@ def _utf8(typing_context: Any, text: Any) -> Any:
 is_null: Any = intrinsic(_is_null)
 is_none: Any = intrinsic(_is_none)
 type_of: Any = intrinsic(_type_of)
+float_value: Any = intrinsic(_float_value)
 is_float_type = _exact_type_test("PyFloat_Type")
 is_int_type = _exact_type_test("PyLong_Type")
 is_str_type = _exact_type_test("PyUnicode_Type")

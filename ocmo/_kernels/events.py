@@ -20,9 +20,11 @@ from ocmo._kernels.intrinsics import prefetch, prefetch_address, uint64, vector_
 MAX_VALUE = 1e100
 
 # What reading gives instead of a slot or a count. STRANGE is unseen in a way that hints at a mistake.
-UNSEEN, UNREADABLE, STRANGE = -1, -2, -3
+UNSEEN, UNREADABLE, STRANGE, SAMPLED = -1, -2, -3, -4
 # An event is strange if no more than one in this many of its features is known.
 FEW_KNOWN = 5
+# Of the events learned that hold strings, all of the first are SAMPLED, and then one in this many.
+SAMPLE_PERIOD = 256
 
 # With more features than this, their keys and rows are unlikely to be in the cache.
 _CACHED_FEATURES = 4096
@@ -119,10 +121,13 @@ def _is_blank(table: np.ndarray, slot: int) -> bool:
 
 
 @step
-def read_event(x: Any, layout: Any, learning: bool, wary: bool, slots: np.ndarray, values: np.ndarray) -> int:
+def read_event(
+    x: Any, layout: Any, learning: bool, wary: bool, seen: int, slots: np.ndarray, values: np.ndarray
+) -> int:
     """Fill `slots` and `values` from the dict `x`. Returns how many, or why Python must look first."""
-    count, cursor, unseen, blank, mistyped = 0, 0, 0, 0, False
+    count, cursor, unseen, blank, mistyped, has_text = 0, 0, 0, 0, False, False
     table = layout[0]
+    is_sampled = wary and learning and (seen < SAMPLE_PERIOD or seen % SAMPLE_PERIOD == 0)
     is_large = len(table) > _CACHED_FEATURES
     if is_large and not learning:  # An event that is being learned has usually just been scored.
         _fetch_items(x)
@@ -132,10 +137,15 @@ def read_event(x: Any, layout: Any, learning: bool, wary: bool, slots: np.ndarra
             break
         # A __hash__, __eq__ or __float__ written in Python could empty the dict under us.
         cpython.hold(key)
-        cpython.hold(value)
-        slot, number = _read_item(layout, key, value)
+        if cpython.is_float_type(cpython.type_of(value)):  # The usual case, read before any such call.
+            number = cpython.float_value(value)
+            slot = UNREADABLE if abs(number) > MAX_VALUE else _slot(layout, key, value, False)
+        else:
+            cpython.hold(value)
+            slot, number = _read_item(layout, key, value)
+            has_text |= is_sampled and cpython.is_text(value)
+            cpython.release(value)
         cpython.release(key)
-        cpython.release(value)
         if slot == UNREADABLE:
             return UNREADABLE
         if number == number:
@@ -151,7 +161,7 @@ def read_event(x: Any, layout: Any, learning: bool, wary: bool, slots: np.ndarra
             blank += _is_blank(table, slots[k])
     if wary and count > 0 and (mistyped or FEW_KNOWN * (count - unseen - blank) <= count):
         return STRANGE
-    return UNSEEN if unseen and learning else count
+    return SAMPLED if has_text else UNSEEN if unseen and learning else count
 
 
 def event_layout(row_type: np.dtype[Any]) -> tuple[Any, ...]:

@@ -19,3 +19,9 @@ def offer(method: Any, *arguments: Any, **options: Any) -> Any:
     if names is not None:
         options = {name: value for name, value in options.items() if name in names}
     return method(*arguments, **options)
+
+
+def tolerant(method: Any) -> Any:
+    """`offer` for one method, at no cost if that takes everything."""
+    takes_all = _names(getattr(method, "__func__", method)) is None
+    return method if takes_all else functools.partial(offer, method)

@@ -80,13 +80,13 @@ class Labels:
 
     def read(self, label: Any) -> tuple[Labels, bool]:
         """The labels once `label` has been seen, and whether it is positive."""
-        if type(label) is Sides:
-            return self, label.positive
         try:
             return self, self.known[label]
         except KeyError:
             label = plain(label)
         except TypeError:
+            if type(label) is Sides:
+                return self, label.positive
             raise ValueError(f"a label must be a bool, a number or a string, got {label!r}") from None
         if is_missing(label):
             raise ValueError(f"a label is missing: got {label!r}")

@@ -35,7 +35,7 @@ class Scorer(Stateful, base.MiniBatchClassifier):
     """
 
     shortcuts = dict.fromkeys(
-        ["bounded", "vectorised", "learns", "serve", "teach", "score_rows", "replay"],
+        ["bounded", "vectorised", "learns", "checked_score", "serve", "teach", "score_rows", "replay"],
         ("score_one", "learn_one"),
     )
     transient: ClassVar[Names] = ("labels",)

@@ -11,7 +11,7 @@ from collections.abc import Hashable, Mapping
 from typing import Any, NamedTuple
 
 from ocmo.base import Served, Stateful
-from ocmo.base.calls import offer
+from ocmo.base.calls import tolerant
 from ocmo.classifier import ThresholdClassifier
 from ocmo.common.checks import (
     HASHABLE,
@@ -91,7 +91,7 @@ class LabelJoiner(Stateful):
     state_version = 2
     transient = (
         *("lock", "_ledger", "_watch", "_counts", "_time_kind", "_stale_run"),
-        *("_rejected", "_reported", "_missing_side"),
+        *("_rejected", "_reported", "_missing_side", "_serve", "_learn"),
     )
     model = Setting(instance_of(ThresholdClassifier, "an ocmo.ThresholdClassifier"), mutable=False)
     window = Setting(DURATION)
@@ -120,6 +120,7 @@ class LabelJoiner(Stateful):
         self.explore = explore
         self.seed = seed
         self.max_pending = max_pending
+        self._serve, self._learn = tolerant(model.serve_one), tolerant(model.learn_one)
         self.lock = threading.RLock()
         self._ledger, self._watch = Ledger(), BiasWatch()
         self._counts = dict.fromkeys(_COUNTERS, 0)
@@ -140,7 +141,8 @@ class LabelJoiner(Stateful):
 
     def _side(self, y: Any) -> bool:
         labels, positive = self.model.labels.read(y)
-        self.model.adopt_labels(labels)
+        if labels is not self.model.labels:
+            self.model.adopt_labels(labels)
         return positive
 
     def decide(self, id: Hashable, x: dict[Any, Any], at: Time, *, w: float = 1.0) -> Decision:
@@ -159,11 +161,12 @@ class LabelJoiner(Stateful):
                     self._advance(now, kind)
                     if id in ledger.pending or id in ledger.closed:
                         return self._repeat(id, x)
-                served = offer(model.serve_one, x, at=now, w=weight)
+                served = self._serve(x, at=now, w=weight)
             except Exception:
                 self._rejected += 1
                 raise
-            self._advance(now, kind)
+            if now != ledger.clock:
+                self._advance(now, kind)
             if now < ledger.clock or self._stale_run:
                 self._note_order(now)
             event = self._pending(id, x, served, weight)
@@ -316,7 +319,7 @@ class LabelJoiner(Stateful):
                 continue
             try:
                 y = model.labels.standing_for(positive)
-                offer(model.learn_one, event.x, y, w=event.weight, served=event.served)
+                self._learn(event.x, y, w=event.weight, served=event.served)
             except Exception as error:  # The caller's event is not at fault, and the queue must move on.
                 self._count("failed", f"the model could not learn an event, which is dropped: {error!r}")
             else:

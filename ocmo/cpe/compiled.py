@@ -9,7 +9,7 @@ import numpy as np
 
 from ocmo._kernels import read_only
 from ocmo._kernels.cpython import READS_OBJECTS
-from ocmo._kernels.events import STRANGE, UNREADABLE
+from ocmo._kernels.events import STRANGE, UNREADABLE, UNSEEN
 from ocmo._kernels.records import export_fields, restore_fields, set_fields
 from ocmo.base.labels import Labels
 from ocmo.base.rows.batches import Batch
@@ -57,6 +57,9 @@ class CompiledLearner(Learner):
         return self._table.learned()[:2]
 
     def score_one(self, x: dict[Any, Any], **kwargs: Any) -> float:
+        return CompiledLearner.checked_score(self, x, kwargs)
+
+    def checked_score(self, x: Any, kwargs: Mapping[str, Any]) -> float:
         score = self._kernels.one(x, self._table.layout, self._states, False, 0.0, True)
         return score if score >= 0.0 else self._retry(score, x, False, 0.0)
 
@@ -71,8 +74,10 @@ class CompiledLearner(Learner):
         if outcome == UNREADABLE:
             x = self._table.readable(x)
         if outcome in (UNREADABLE, STRANGE):
-            self._watch.look(x, learning=w > 0.0)
+            self._watch.look_for_strangers(x)
         if w > 0.0:
+            if outcome != UNSEEN:
+                self._watch.look_at_strings(x)
             self._table.admit(x)
         if not READS_OBJECTS:
             replay = Replay(Keyed.of_events([x]), np.array([positive]), np.array([w]))

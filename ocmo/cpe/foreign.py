@@ -106,7 +106,7 @@ class Foreign(Scorer):
             label = self._model.predict_one(x, **self._routed("predict_one", kwargs))
             return {} if label is None else {label: 1.0}
 
-    def score_one(self, x: Any, **kwargs: Any) -> float:
+    def checked_score(self, x: Any, kwargs: Mapping[str, Any]) -> float:
         refuse_infinity(x)
         labels = self.labels
         if not self._is_classifier:
@@ -118,9 +118,6 @@ class Foreign(Scorer):
         if not math.isfinite(score):
             raise ValueError(f"a score must be a finite number, and {self._model} gave {score}")
         return min(max(float(score), 0.0), 1.0) if self._is_classifier else float(score)
-
-    def checked_score(self, x: Any, kwargs: Mapping[str, Any]) -> float:
-        return self.score_one(x, **kwargs)
 
     def teach(self, x: Any, positive: bool, w: float, memo: Any, kwargs: Mapping[str, Any]) -> None:
         if w == 0:

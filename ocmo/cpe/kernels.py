@@ -13,7 +13,6 @@ from ocmo._kernels.access import slot_at
 from ocmo._kernels.events import UNREADABLE, event_layout, event_size, read_event
 from ocmo._kernels.intrinsics import prefetch, vector_at
 from ocmo._kernels.records import Fields, field_names, record_type
-from ocmo.features.watch import is_sampled
 
 # (state, table, slots, values) to a probability. It writes nothing.
 ScoreStep = Callable[[Record, np.ndarray, Any, np.ndarray], float]
@@ -101,15 +100,13 @@ class LearnerKernels:
             size = event_size(x)
             if size < 0:
                 return UNREADABLE
-            if wary and weight > 0 and is_sampled(states[0].seen):
-                return UNREADABLE  # So that Python checks it, and then shows it to the watch.
             # Scratch space of this call's own, so that threads cannot overwrite each other's.
             scratch = cpython.allocate(16 * size)
             if cpython.is_null(scratch):
                 raise MemoryError
             values = vector_at(scratch, 0, size, np.float64)
             slots = vector_at(scratch, size, size, np.int64)
-            count = read_event(x, layout, weight > 0, wary, slots, values)
+            count = read_event(x, layout, weight > 0, wary, states[0].seen, slots, values)
             result = float(count)
             if count >= 0:
                 result = advance(states[0], layout[0], slots[:count], values[:count], positive, weight)

@@ -44,6 +44,9 @@ class Precomputed(Learner):
         )
 
     def score_one(self, x: Any, **kwargs: Any) -> float:
+        return Precomputed.checked_score(self, x, kwargs)
+
+    def checked_score(self, x: Any, kwargs: Mapping[str, Any]) -> float:
         score = as_mapping(x).get(self.feature)
         if not ((type(score) is float or isinstance(score, numbers.Real)) and math.isfinite(score)):
             raise self._refusal(score)

@@ -9,27 +9,19 @@ from typing import Any
 
 import numpy as np
 
-from ocmo._kernels import step
-from ocmo._kernels.events import FEW_KNOWN
+from ocmo._kernels.events import FEW_KNOWN, SAMPLE_PERIOD
 from ocmo.base.rows.batches import Batch
 from ocmo.base.rows.frames import Frame
 from ocmo.common.checks import is_missing
-from ocmo.features.spelling import is_number, loose
+from ocmo.features.spelling import is_number
 
-# All of the first events are looked at, and then one in this many.
-_PERIOD = 256
-# A string feature is suspect once it has had this many distinct odd values, in at most `_PERIOD` looks.
+# A string feature is suspect once it has had this many distinct odd values, in at most `SAMPLE_PERIOD` looks.
 _ODD_VALUES = 40
 _FEWEST_EVENTS = 20
 _HINTS = {
     "numbers": "convert them, or give the model features=Reader(numeric={0!r}); categorical= silences this",
     "free text": "give the model features=Reader(text={0!r}) to read its words",
 }
-
-
-@step
-def is_sampled(seen: int) -> bool:
-    return seen < _PERIOD or seen % _PERIOD == 0
 
 
 class Watch:
@@ -45,29 +37,25 @@ class Watch:
         self._loose: set[str] = set()
         self._loose_of = 0
 
-    def look(self, x: Mapping[Any, Any], learning: bool) -> None:
-        if self._seen[0] >= _FEWEST_EVENTS:
-            self._look_for_strangers(x)
-        if learning:
-            self._look_at_strings(x)
-
     def look_at_rows(self, batch: Batch, learning: bool) -> None:
         """A batch is looked at when its columns change, and then at ever longer intervals."""
         is_frame = isinstance(batch, Frame)
         columns = batch.names if isinstance(batch, Frame) else type(batch)
         if len(batch) and (columns != self._columns or self._seen[0] >= self._next_rows):
             self._columns, self._next_rows = columns, 2 * self._seen[0] + 1
-            first = batch.rows(0, min(len(batch), _PERIOD if is_frame and learning else 1))
+            first = batch.rows(0, min(len(batch), SAMPLE_PERIOD if is_frame and learning else 1))
             for row, x in enumerate(first.events()):
-                if row == 0 and self._seen[0] >= _FEWEST_EVENTS:
-                    self._look_for_strangers(x)
+                if row == 0:
+                    self.look_for_strangers(x)
                 if is_frame and learning:
-                    self._look_at_strings(x)
+                    self.look_at_strings(x)
             for name in batch.numbered_categories() if isinstance(batch, Frame) else ():
                 cause = "is a category of numbers, but is read as one number"
                 self._say(name, f"feature {name!r} {cause}: use features=Reader(categorical={name!r})")
 
-    def _look_for_strangers(self, x: Mapping[Any, Any]) -> None:
+    def look_for_strangers(self, x: Mapping[Any, Any]) -> None:
+        if self._seen[0] < _FEWEST_EVENTS:
+            return
         table, (numbers, categories, n_columns) = self._table, self._table.keys()
         given = {key: value for key, value in x.items() if not is_missing(value)}
         unknown = []
@@ -86,7 +74,7 @@ class Watch:
         # While a vocabulary is still growing, an event of new words is no mistake.
         size = len(numbers) + len(categories) + n_columns
         if table.hashed:
-            is_odd = len(unknown) == len(given) and self._seen[0] >= _PERIOD
+            is_odd = len(unknown) == len(given) and self._seen[0] >= SAMPLE_PERIOD
         else:
             is_odd = self._seen[0] >= 10 * size or 2 * len(unknown) >= size or self._is_near(unknown[0])
         if is_odd:
@@ -103,16 +91,16 @@ class Watch:
         if not isinstance(key, str):
             return not n_columns and all(isinstance(name, str) for name in numbers)
         if len(numbers) + len(categories) > 1.5 * self._loose_of:
-            names = [loose(name) for name in (*numbers, *categories) if isinstance(name, str)]
+            names = [_plain(name) for name in (*numbers, *categories) if isinstance(name, str)]
             self._loose, self._loose_of = (
                 {*names, *(name.partition(":")[0] for name in names)},
                 len(numbers) + len(categories),
             )
-        return not self._loose or loose(key) in self._loose
+        return not self._loose or _plain(key) in self._loose
 
-    def _look_at_strings(self, x: Mapping[Any, Any]) -> None:
+    def look_at_strings(self, x: Mapping[Any, Any]) -> None:
         self._looks += 1
-        if self._looks % _PERIOD == 0:
+        if self._looks % SAMPLE_PERIOD == 0:
             self._odd.clear()
         for key, value in x.items():
             if isinstance(value, str) and key not in self.categories and key not in self._said:
@@ -131,3 +119,7 @@ class Watch:
         if subject not in self._said:
             self._said.add(subject)
             warnings.warn(trouble, stacklevel=2)
+
+
+def _plain(name: str) -> str:
+    return name.casefold().replace("_", "").replace(" ", "")

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import contextlib
 import ctypes
+import functools
 import math
+import operator
 from collections.abc import Iterator, Mapping
 from typing import Any, ClassVar
 
@@ -52,6 +54,7 @@ class CompiledRule(Rule):
         "_states",
         "_threshold",
         "_callbacks",
+        "_take",
         "_calls_back",
         "_observes",
         "can_fail",
@@ -69,7 +72,7 @@ class CompiledRule(Rule):
         self.metric = metric
         self.labels = Labels(self.metric.pos_val, "the metric's pos_val")
         self._states = np.zeros(1, self._kernels.state_type)
-        self._threshold: Any = self._states.view(np.float64)[:1].data
+        self._threshold = ctypes.c_double.from_buffer(self._states.view(np.float64).data)
         # Never dropped, even by a restore: a kernel on another thread may still hold an old address.
         self._callbacks: list[_Callback] = vars(self).get("_callbacks", [])
         self.configure()
@@ -85,6 +88,7 @@ class CompiledRule(Rule):
             raise ValueError(
                 f"{rule} optimises any metric with a gradient, not the goal {name}; Adaptive takes goals"
             )
+        vars(self).pop("_take", None)  # Another metric may need other kernels.
         self._calls_back = metric.code is None
         self.can_fail = self._calls_back or type(self).settle is Rule.settle
         if self._calls_back:
@@ -93,15 +97,20 @@ class CompiledRule(Rule):
         else:
             self._set(code=metric.code, a=metric.parameters[0], b=metric.parameters[1])
 
+    def _take(self, *event: Any) -> None:
+        """Compiles on first use, and then gives way to the kernel itself."""
+        vars(self)["_take"] = functools.partial(self._kernels.take_one, self._states)
+        self._take(*event)
+
     def _set(self, **fields: Any) -> None:
         set_fields(self._states, **fields)
 
     def _get(self, name: str) -> Any:
         return self._states[name][0]
 
-    @property
-    def threshold(self) -> float:
-        return self._threshold[0]
+    threshold = property(
+        operator.attrgetter("_threshold.value")
+    )  # Read at each event, so with no Python call.
 
     @property
     def confusion(self) -> ConfusionMatrix:
@@ -122,24 +131,24 @@ class CompiledRule(Rule):
         CompiledRule.settle(self, score, positive, w, served, LEARN)
 
     def serve(self, score: float, w: float = 1.0, at: float | None = None) -> Served:
-        threshold = self._threshold[0]
+        threshold = self._threshold.value
         alert = score > threshold
         if not self._observes:
             return Served(alert, score, threshold, alert, at, self._kernels.remember_one(self._states, score))
-        self._kernels.take_one(self._states, score, False, w, alert, NO_MEMO, OBSERVE)
+        self._take(score, False, w, alert, NO_MEMO, OBSERVE)
         return Served(alert, score, threshold, alert, at, OBSERVED)
 
     def settle(
         self, score: float, positive: bool, w: float, served: Served | None, task: int = SETTLE
     ) -> None:
         if served is None:
-            alert, memo = score > self._threshold[0], NO_MEMO
+            alert, memo = score > self._threshold.value, NO_MEMO
         else:  # Another rule may have served it.
             alert, memo = served.alert, served.rule_memo if type(served.rule_memo) is int else NO_MEMO
         if not self._calls_back:
-            return self._kernels.take_one(self._states, score, positive, w, alert, memo, task)
+            return self._take(score, positive, w, alert, memo, task)
         with self.undone_on_error():
-            self._kernels.take_one(self._states, score, positive, w, alert, memo, task)
+            self._take(score, positive, w, alert, memo, task)
             self._raise_any_error()
 
     def replay(self, replay: Replay, start: int, stop: int) -> None:
