@@ -85,7 +85,10 @@ class Replayer:
         events = replay.rows
         if not isinstance(events, Events):
             return self._model.rule.replay(replay, start, stop)
-        memos, is_late = replay.memo("served"), replay.steps is not None or self._is_overridden
+        memos, is_late = (
+            replay.memo("served"),
+            replay.steps is not None or replay.times is not None or self._is_overridden,
+        )
         for step in replay.walk(start, stop):
             row = max(step, ~step)
             x, extra, w = events.items[row], events.extras(row), float(replay.weights[row])

@@ -98,6 +98,14 @@ class Labels:
         positive = self.is_positive(label)
         return Labels(self.declared, self.argument, {**self.known, label: positive}), positive
 
+    def read_missing(self, missing: Any) -> tuple[Labels, bool]:
+        """As `read`. But a bool names a side, whatever the labels are, and is not taken for one of them."""
+        return (
+            (self, missing)
+            if isinstance(missing, bool) and self.declared not in (False, True)
+            else self.read(missing)
+        )
+
     def read_many(self, y: Any, length: int | None = None) -> tuple[Labels, np.ndarray]:
         """As `read`, for a vector of labels."""
         if type(y) is Sides:

@@ -20,7 +20,8 @@ _COMMANDS = [evaluate, predict, inspect, consume, backfill, demo]
 # As a shell reports a process that was ended by SIGINT or SIGPIPE.
 _INTERRUPTED, _PIPE_CLOSED = 130, 141
 _KEYWORD = re.compile(
-    r"(?<= )(target|positive|drop|text|categorical|weight|keep|score|decimal|encoding|separator)=(?=[ ,;]|$)"
+    r"(?<![^ ])(target|positive|drop|text|categorical|weight|keep|score|decimal|encoding|separator"
+    r"|delay|time|label_time|window|missing)=(?=[ ,;]|$)"
 )
 
 
@@ -60,7 +61,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 def _say(message: object) -> None:
     """Write to standard error, with the library's keyword arguments spelt as options."""
-    text = _KEYWORD.sub(r"--\1", str(message)).replace("allow_pickle=True", "--allow-pickle")
+    text = _KEYWORD.sub(lambda match: f"--{match[1].replace('_', '-')}", str(message)).replace(
+        "allow_pickle=True", "--allow-pickle"
+    )
     print("ocmo:", "\n".join(map(printable, text.split("\n"))), file=sys.stderr)
 
 

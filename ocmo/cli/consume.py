@@ -5,11 +5,11 @@ from __future__ import annotations
 import argparse
 import contextlib
 import itertools
-import re
 import sys
 from typing import TYPE_CHECKING, Any
 
 from ocmo.cli._files import check_output
+from ocmo.cli._labels import duration, missing_label
 from ocmo.cli._logging import add_log_option, logging_to_stderr
 from ocmo.cli._models import add_model_options, new_model
 from ocmo.cli._saved import add_pickle_option
@@ -29,14 +29,7 @@ _EXAMPLES = """\
 examples:
   ocmo consume --window 2h --missing false --checkpoint state.ocmo < in.jsonl
   ocmo consume --window 3d --broker localhost:9092 --topic payments --start shops.ocmo"""
-_SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
 _KAFKA_ONLY = ["topic", "group", "state_dir", "config"]
-
-
-def _duration(text: str) -> float:
-    if not (match := re.fullmatch(r"(\d*\.?\d+(?:e\+?\d+)?)\s*([smhd]?)", text.strip().lower())):
-        raise argparse.ArgumentTypeError(f"{text!r} is no duration, such as 90, 30s, 15m, 2h or 7d")
-    return float(match[1]) * _SECONDS[match[2]]
 
 
 def _setting(text: str) -> tuple[str, str]:
@@ -59,7 +52,7 @@ def register(commands: Any) -> None:
     add(
         "--window",
         metavar="TIME",
-        type=_duration,
+        type=duration,
         required=True,
         help="how long a label may take: 90, 2h, 7d",
     )
@@ -82,7 +75,7 @@ def register(commands: Any) -> None:
     add(
         "--checkpoint-every",
         metavar="TIME",
-        type=_duration,
+        type=duration,
         default=5.0,
         help="time between saves (default: 5s)",
     )
@@ -174,17 +167,9 @@ def _start(options: argparse.Namespace) -> PerKey | None:
 
 def _joiner(options: argparse.Namespace, start: PerKey | None) -> LabelJoiner:
     from ocmo.consumers import LabelJoiner
-    from ocmo.consumers.handler import classifier_of, label_reader
+    from ocmo.consumers.handler import classifier_of
 
     model = new_model(options) if start is None else classifier_of(start.template)
-    missing = options.missing
-    if missing is not None:
-        missing = {"true": True, "false": False}.get(missing.lower(), missing)
-        try:
-            missing = label_reader(options.positive, model, start)(missing)
-        except ValueError as error:
-            raise ValueError(f"--missing: {error}") from None
-        if model.labels.declared in (False, True):
-            missing = model.labels.pair[missing]
+    missing = missing_label(options, model, None if start is None else start.reading.get("positive"))
     settings = {name: getattr(options, name) for name in ("explore", "seed", "max_pending")}
     return LabelJoiner(model, options.window, missing, **settings)

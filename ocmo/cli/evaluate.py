@@ -10,6 +10,7 @@ import os
 from typing import TYPE_CHECKING, Any
 
 from ocmo.cli._files import add_file_options, check_input, check_output, read_ahead, source_of
+from ocmo.cli._labels import duration, missing_label
 from ocmo.cli._models import add_model_options, new_models
 from ocmo.cli._saved import add_pickle_option, load_classifier
 from ocmo.cli._startup import load_library
@@ -22,10 +23,12 @@ if TYPE_CHECKING:
 
 _DESCRIPTION = """\
 Decide on each row of a file, then learn it, in one pass. The report sets the
-learned threshold beside a fixed 0.5 and the best fixed one in hindsight."""
+learned threshold beside a fixed 0.5, a cut that is re-tuned now and then, and
+the best fixed one in hindsight."""
 _EXAMPLES = """\
 examples:
   ocmo evaluate payments.csv --target fraud --drop id --save fraud.ocmo
+  ocmo evaluate orders.csv --target returned --time at --label-time known_at
   ocmo evaluate sms.csv --target label --text message --plot report.png
   ocmo evaluate log.parquet --target y --score p --metric recall@precision=0.9"""
 
@@ -44,9 +47,22 @@ def register(commands: Any) -> None:
     model.add_argument(
         "--score", metavar="COL", help="take the scores from a column; learn only the threshold"
     )
-    model.add_argument("--delay", metavar="N", type=int, default=0, help="learn each label N rows late")
     model.add_argument("--resume", metavar="FILE", help="carry on from a saved model, reading as it did")
     add_pickle_option(model)
+    add = parser.add_argument_group(
+        "late labels", "Without these, each label is learned at once."
+    ).add_argument
+    add("--delay", metavar="N", type=int, default=0, help="learn each label N rows late")
+    add("--time", metavar="COL", help="when each event is decided: ISO 8601 or a number; rows in this order")
+    add("--label-time", metavar="COL", help="when its label is known")
+    add(
+        "--window", metavar="TIME", type=duration, help="learn each event this long after it came: 90, 2h, 7d"
+    )
+    add(
+        "--missing",
+        metavar="LABEL",
+        help="the label of an event that got none by then; by default it is dropped",
+    )
     output = parser.add_argument_group("output")
     output.add_argument("--json", action="store_true", help="print the report as one JSON object")
     output.add_argument("--plot", metavar="FILE", help="draw the report in a .png, .svg or .pdf file")
@@ -60,8 +76,7 @@ def run(options: argparse.Namespace) -> None:
     models, like = _resumed(options) if options.resume else (new_models(options), {"verbatim": False})
     if options.save and len(models) > 1:
         raise ValueError("--save keeps one model, so it takes one --model and one --rule")
-    source = source_of(options, like=like)
-    reports = _validated(models, source, options)
+    source, reports = _validated(models, like, options)
 
     from ocmo.evaluate import Comparison
     from ocmo.features import Reader
@@ -109,13 +124,15 @@ def _resumed(options: argparse.Namespace) -> tuple[dict[str, ThresholdClassifier
 
 
 def _validated(
-    models: dict[str, ThresholdClassifier], source: Source, options: argparse.Namespace
-) -> list[Report]:
-    from ocmo.base.labels import Sides
-    from ocmo.evaluate.chunks import Chunk
+    models: dict[str, ThresholdClassifier], like: dict[str, Any], options: argparse.Namespace
+) -> tuple[Source, list[Report]]:
+    from ocmo.evaluate.chunks import file_options, of_file
+    from ocmo.evaluate.clock import Clock
     from ocmo.evaluate.validation import validate
 
+    missing = missing_label(options, next(iter(models.values())), like.get("positive"))
+    clock = Clock(options.delay, options.time, options.label_time, options.window, missing)
+    source = source_of(options, like=like, **file_options(clock))
     ahead = functools.partial(read_ahead, path=options.file)
-    with contextlib.closing(ahead(iter(source))) as chunks:
-        labelled = (Chunk(X, Sides(y), w) for X, y, w, _ in chunks)
-        return validate(models, labelled, None, options.delay, None, lambda _: source.fraction, ahead)
+    with contextlib.closing(ahead(of_file(source, clock))) as chunks:
+        return source, validate(models, chunks, None, clock, None, lambda _: source.fraction, ahead)

@@ -4,17 +4,23 @@ from __future__ import annotations
 
 import contextlib
 import datetime
+import itertools
 import math
 import numbers
+import re
 from typing import Any
 
 import numpy as np
 
-from ocmo.common.checks import Allowed
+from ocmo.common.checks import Allowed, RowError, is_missing
 
 NUMBER, AWARE, NAIVE = "a number", "a datetime with a time zone", "a datetime with no time zone"
 _EPOCH = datetime.datetime(1970, 1, 1)
 _SECOND = np.timedelta64(1, "s")
+_DATE_AND_CLOCK = re.compile(r"([^:]{6,20}?)(?:,? (\d\d?:.*))?")
+_DAY_FORMS = ("%Y/%m/%d", "%d.%m.%Y", "%Y.%m.%d", "%Y %m %d", "%d %b %Y", "%b %d %Y", "%d %B %Y", "%B %d %Y")
+_CLOCK_FORMS = ("%H:%M:%S", "%H:%M", "%H:%M:%S.%f", "%I:%M %p", "%I:%M:%S %p")
+DAY = 86_400.0
 
 
 def _finite(value: Any) -> float:
@@ -31,6 +37,8 @@ def read_time(at: Any) -> tuple[float, str]:
         return float(at), NUMBER
     if isinstance(at, np.datetime64):
         seconds, kind = float((at - np.datetime64(0, "s")) / _SECOND), NAIVE
+    elif type(at) is datetime.date:
+        seconds, kind = (at - _EPOCH.date()).total_seconds(), NAIVE
     elif not isinstance(at, datetime.datetime):
         seconds, kind = _finite(at), NUMBER
     elif at.tzinfo is None:
@@ -42,16 +50,49 @@ def read_time(at: Any) -> tuple[float, str]:
     return seconds, kind
 
 
+def _spelt_otherwise(text: str) -> datetime.datetime:
+    """The spellings in which day and month cannot be confused. 01/02/2025 is not one."""
+    if not (match := _DATE_AND_CLOCK.fullmatch(text)):
+        raise ValueError(text)
+    day, clock = re.sub(r"[-, ]+", " ", match[1]), (match[2] or "0:00").upper()
+    for day_form, clock_form in itertools.product(_DAY_FORMS, _CLOCK_FORMS):
+        with contextlib.suppress(ValueError):
+            return datetime.datetime.strptime(f"{day} {clock}", f"{day_form} {clock_form}")
+    raise ValueError(text)
+
+
 def parse_time(at: Any) -> float:
     """A time from a message or a file: a number, or ISO 8601 text, which with no zone is UTC."""
     if isinstance(at, str):
-        for parse in float, datetime.datetime.fromisoformat:
+        for parse in float, datetime.datetime.fromisoformat, _spelt_otherwise:
             with contextlib.suppress(ValueError):
                 return read_time(parse(at.strip()))[0]
         raise ValueError(
             f"a time must be a number or ISO 8601, such as 2025-01-31T09:30:00Z, got {at[:60]!r}"
         )
     return read_time(at)[0]
+
+
+def parse_times(cells: np.ndarray) -> tuple[np.ndarray, bool]:
+    """A column of times as numbers, NaN where blank, and whether they were dates. Raises `RowError`."""
+    if cells.dtype.kind == "M":
+        return (cells - np.datetime64(0, "s")) / _SECOND, True
+    if cells.dtype.kind in "iuf" and not np.isinf(cells).any():
+        return cells.astype(np.float64), False
+    known: dict[Any, float] = {"": math.nan, None: math.nan}
+    seconds, example = np.empty(len(cells)), None
+    for row, cell in enumerate(cells.tolist()):
+        if (value := known.get(cell)) is None:
+            try:
+                value = known[cell] = math.nan if is_missing(cell) else parse_time(cell)
+            except ValueError as error:
+                raise RowError(row, str(error)) from None
+            example = cell if value == value else example
+        seconds[row] = value
+    with contextlib.suppress(TypeError, ValueError):
+        float(0 if example is None else example)
+        return seconds, False
+    return seconds, True
 
 
 def _length(window: Any) -> float:

@@ -39,7 +39,11 @@ class Handler:
                 "start must be a PerKey of ThresholdClassifiers or LabelJoiners, as backfill gives"
             )
         self.template, self._start = template, start
-        self._is_positive = label_reader(positive, template.model, start)
+        self._is_positive = label_reader(
+            positive,
+            start.reading.get("positive") if start is not None else None,
+            template.model.labels.declared,
+        )
         self._reader = None if start is None else classifier_of(start.template).features
         self._settings = {name: value for name, value in template.settings().items() if name != "model"}
         self._description = _description(template.model)
@@ -113,9 +117,8 @@ class Handler:
             logger.info("%s", ", ".join(f"{name} {count:,}" for name, count in self.totals.items()))
 
 
-def label_reader(positive: Any, model: ThresholdClassifier, start: PerKey | None) -> Callable[[Any], bool]:
-    """Tells whether a label is positive. `positive` is by default that of the training, or the model's."""
-    named = [positive, None if start is None else start.reading.get("positive"), model.labels.declared]
+def label_reader(*named: Any) -> Callable[[Any], bool]:
+    """Tells whether a label is positive, by the first of `named` that is not None."""
     positive = next((str(label) for label in named if label is not None), None)
 
     @functools.lru_cache(maxsize=1000, typed=True)

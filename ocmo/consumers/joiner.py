@@ -132,12 +132,10 @@ class LabelJoiner(Stateful):
         self.configure()
 
     def configure(self) -> None:
-        missing, labels = self.missing, self.model.labels
-        # A bool names a side, whatever the labels are, and so must not be taken for one of them.
-        if missing is None or (isinstance(missing, bool) and labels.declared not in (False, True)):
-            self._missing_side = missing
-        else:
-            self._missing_side = self._side(missing)
+        self._missing_side = None
+        if self.missing is not None:
+            labels, self._missing_side = self.model.labels.read_missing(self.missing)
+            self.model.adopt_labels(labels)
 
     def _side(self, y: Any) -> bool:
         labels, positive = self.model.labels.read(y)

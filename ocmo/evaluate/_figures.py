@@ -37,3 +37,6 @@ class Figures(Outcome):
     best: Outcome
     history: dict[str, list[Any]]
     curve: dict[str, list[float]]
+    retuned: Outcome | None = None
+    daily: dict[str, list[Any]] | None = None
+    note: str | None = None

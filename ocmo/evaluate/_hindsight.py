@@ -6,10 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-# Scores wait in a buffer of this size, and the summary is exact up to as many distinct ones.
-_CAPACITY = 2**17
-# Past that, neighbours merge into groups that hold about this share of each class, or less.
-_GROUP_SHARE = 2**-13
+from ocmo.batch.exact import evaluate_cuts, threshold_at
+from ocmo.metrics import Metric
 
 
 class Groups(NamedTuple):
@@ -20,23 +18,45 @@ class Groups(NamedTuple):
     negatives: np.ndarray
 
 
-class ScoreSummary:
-    """What it holds does not depend on how the stream was split into calls."""
+class Search(NamedTuple):
+    """Falling scores; tp, fp and the metric at each cut from no alert on; and the best cut."""
 
-    def __init__(self) -> None:
-        self._buffer = np.empty((3, _CAPACITY))
+    scores: np.ndarray
+    tp: np.ndarray
+    fp: np.ndarray
+    values: np.ndarray
+    best: int
+
+    def threshold(self, cut: int) -> float:
+        return threshold_at(self.scores, cut)
+
+
+class ScoreSummary:
+    """Exact up to `capacity` distinct scores. What it holds does not depend on the sizes of the calls.
+
+    Past that, neighbours merge into groups that hold at most about `16 / capacity` of each class.
+    """
+
+    def __init__(self, capacity: int = 2**17) -> None:
+        self._capacity = capacity
+        self._buffer = np.empty((3, self._capacity))
         self._buffered = 0
         self._groups = Groups(*np.empty((3, 0)))
 
     def add(self, scores: np.ndarray, positive: np.ndarray, weights: np.ndarray) -> None:
         events = np.array([scores, weights * positive, weights * ~positive])
         while events.size:
-            if self._buffered == _CAPACITY:
-                self._groups, self._buffered = _coarsened(self.groups()), 0
-            count = min(_CAPACITY - self._buffered, events.shape[1])
+            if self._buffered == self._capacity:
+                self._groups, self._buffered = _coarsened(self.groups(), self._capacity), 0
+            count = min(self._capacity - self._buffered, events.shape[1])
             self._buffer[:, self._buffered : self._buffered + count] = events[:, :count]
             self._buffered += count
             events = events[:, count:]
+
+    def search(self, metric: Metric) -> Search:
+        scores, positives, negatives = (column[::-1] for column in self.groups())
+        tp, fp = (np.append(0.0, np.cumsum(side)) for side in (positives, negatives))
+        return Search(scores, tp, fp, *evaluate_cuts(metric, tp, fp))
 
     def groups(self) -> Groups:
         scores, positives, negatives = np.hstack([self._groups, self._buffer[:, : self._buffered]])
@@ -44,12 +64,12 @@ class ScoreSummary:
         return Groups(distinct, *(np.bincount(group, side, len(distinct)) for side in (positives, negatives)))
 
 
-def _coarsened(groups: Groups) -> Groups:
-    if len(groups.scores) <= _CAPACITY // 2:
+def _coarsened(groups: Groups, capacity: int) -> Groups:
+    if len(groups.scores) <= capacity // 2:
         return groups
     share = sum((side / side.sum() for side in groups[1:] if side.any()), np.zeros(len(groups.scores)))
     # By the middle of each score's share, so that one which many events have stays on its own.
-    group = (np.cumsum(share) - share / 2) // _GROUP_SHARE
+    group = (np.cumsum(share) - share / 2) // (16 / capacity)
     starts = np.flatnonzero(np.diff(group, prepend=-1))
     middles = (starts + np.append(starts[1:], len(group)) - 1) // 2
     return Groups(groups.scores[middles], *(np.add.reduceat(side, starts) for side in groups[1:]))

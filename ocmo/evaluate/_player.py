@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,15 +12,25 @@ from ocmo.base.rows.frames import joined
 from ocmo.base.served import Replay
 from ocmo.classifier import ThresholdClassifier
 from ocmo.evaluate.chunks import Chunk
+from ocmo.evaluate.clock import Clock
 from ocmo.replay import Replayer
 
 
 class Scored(NamedTuple):
-    """A chunk's `n` rows are the last of the replay. Before them are waiting rows that come due in it."""
+    """A chunk's rows are the last of the replay. Before them are waiting rows that come due in it.
+
+    `positives` and `weights` are the chunk's true ones, which the model may never get to learn.
+    """
 
     replay: Replay
-    n: int
     sources: list[tuple[Replay, np.ndarray]]
+    positives: np.ndarray
+    weights: np.ndarray
+    times: np.ndarray | None
+
+    @property
+    def first(self) -> int:
+        return len(self.replay.positives) - len(self.positives)
 
 
 @dataclasses.dataclass
@@ -34,39 +44,45 @@ class _Waiting:
 
 
 class Player:
-    """Event `i` is learned just before event `i + delay` is decided."""
-
-    def __init__(self, model: ThresholdClassifier, delay: int) -> None:
-        self._model, self._replayer, self._delay = model, Replayer(model), delay
-        self._served = 0
+    def __init__(self, model: ThresholdClassifier, clock: Clock) -> None:
+        self._model, self._replayer, self._clock = model, Replayer(model), clock
         self._waiting: list[_Waiting] = []
 
     def score(self, chunk: Chunk) -> Scored:
         """Run the model over the chunk, if that leaves the rule alone and so may be done ahead."""
-        replayer = self._replayer
-        labels, positives = self._model.labels.read_many(chunk.y, len(chunk.X))
+        replayer, timing, missing = self._replayer, chunk.timing, self._clock.missing
+        labels, given = self._model.labels.read_many(chunk.y)
+        labels, missing = (labels, None) if missing is None else labels.read_missing(missing)
+        positives, weights = given, chunk.w
+        if chunk.is_blank.any():
+            positives = np.full(len(weights), bool(missing))
+            positives[~chunk.is_blank] = given
+            weights = weights * ~chunk.is_blank if missing is None else weights
         with replayer.labelled(labels):
-            scored = Scored(Replay(replayer.rows_to_replay(chunk.X), positives, chunk.w), len(positives), [])
-            if self._delay > 1 and scored.n:
-                now = self._served + np.arange(scored.n, dtype=float)
-                self._served += scored.n
-                scored = self._scheduled(scored.replay, now, now + self._delay - 0.5)
-            replayer.run_model(scored.replay)
-        return scored
+            replay, sources = Replay(replayer.rows_to_replay(chunk.X), positives, chunk.w), []
+            if timing:
+                replay.times = timing.times
+            if timing and self._clock.is_late:
+                replay.positives = np.where(timing.is_lost, bool(missing), positives)
+                replay, sources = self._scheduled(replay, timing.now, timing.due)
+            replayer.run_model(replay)
+        return Scored(replay, sources, positives, weights, timing and timing.times)
 
-    def _scheduled(self, new: Replay, now: np.ndarray, due: np.ndarray) -> Scored:
-        """A row is learned before the first later one whose time is past its due time."""
+    def _scheduled(self, new: Replay, now: np.ndarray, due: np.ndarray) -> tuple[Replay, list[Any]]:
         sources, dues = self._take_due(now[-1])
         replay = self._gathered(sources, new)
         first, due = len(replay.positives) - len(now), np.concatenate([*dues, due])
+        if new.times is not None:
+            replay.times = np.concatenate([np.zeros(first), new.times])
         places = np.searchsorted(now, due, side="right")
         places[first:] = np.maximum(places[first:], np.arange(1, len(now) + 1))
-        order = np.lexsort([due, places])
+        is_sorted = (due[1:] >= due[:-1]).all()
+        order = np.arange(len(due)) if is_sorted else np.lexsort([due, places])
         learned, left = np.split(order, [np.count_nonzero(places < len(now))])
         replay.steps = np.insert(np.arange(first, len(due)), places[learned], ~learned)
-        if len(left):
+        if len(left := left[due[left] < np.inf]):
             self._waiting.append(_Waiting(replay, left, due[left]))
-        return Scored(replay, len(now), sources)
+        return replay, sources
 
     def _take_due(self, now: float) -> tuple[list[tuple[Replay, np.ndarray]], list[np.ndarray]]:
         sources, dues = [], []
@@ -83,16 +99,15 @@ class Player:
         self._waiting = [waiting for waiting in self._waiting if len(waiting.rows)]
         return sources, dues
 
-    def play(self, scored: Scored, stops: list[int]) -> Iterator[tuple[np.ndarray, ...]]:
-        """The scores, labels, weights and alerts up to each stop in turn, with the rule as it then was."""
-        replay, first = scored.replay, len(scored.replay.positives) - scored.n
+    def play(self, scored: Scored, stops: list[int]) -> Iterator[slice]:
+        """Yields the chunk's rows up to each stop in turn, when the rule is as it was after them."""
+        replay = scored.replay
         _carry(scored.sources, replay, by_rule=True)
         ends = stops if replay.steps is None else (np.flatnonzero(replay.steps >= 0)[np.array(stops) - 1] + 1)
         row = step = 0
         for stop, end in zip(stops, ends, strict=True):
             self._replayer.run_rule(replay, step, end)
-            columns = replay.scores, replay.positives, replay.weights, replay.alerts
-            yield tuple(column[first + row : first + stop] for column in columns)
+            yield slice(row, stop)
             row, step = stop, end
         for waiting in self._waiting:
             waiting.is_played |= waiting.replay is replay

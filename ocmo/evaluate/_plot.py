@@ -1,4 +1,4 @@
-"""Reports as a picture."""
+"""Reports as a picture. Every line has a colour of its own, and a panel shows one kind of figure."""
 
 from __future__ import annotations
 
@@ -11,11 +11,12 @@ import numpy as np
 from ocmo.common.extras import require
 from ocmo.common.text import printable
 from ocmo.evaluate._figures import Figures
-from ocmo.metrics import Goal, PrecisionAtRecall, RecallAtPrecision
+from ocmo.metrics import AlertRate, Goal, PrecisionAtRecall, RecallAtFPR
 from ocmo.metrics.names import name_of
 
-_LAYOUT = {"figsize": (11, 5.5), "layout": "constrained"}
-_REFERENCES = {"--": "fixed at 0.5", ":": "best fixed, in hindsight"}
+_LAYOUT = {"figsize": (12, 8.5), "layout": "constrained"}
+_TEXT = {"parse_math": False, "usetex": False}  # A name is text, whatever is in it.
+_OVER_TIME = ["value", "rate", "alerts", "threshold"]
 
 
 def draw(reports: Sequence[Figures], path: str | os.PathLike[str] | None) -> Any:
@@ -24,68 +25,96 @@ def draw(reports: Sequence[Figures], path: str | os.PathLike[str] | None) -> Any
         figure = require("matplotlib.pyplot", extra="plot", purpose="a plot").figure(**_LAYOUT)
     else:
         figure = require("matplotlib.figure", extra="plot", purpose="a plot").Figure(**_LAYOUT)
-    axes = figure.subplot_mosaic([["value", "curve"], ["threshold", "curve"]], width_ratios=[3, 2])
-    axes["threshold"].sharex(axes["value"])
-    handles = [_draw_report(axes, report, f"C{position}") for position, report in enumerate(reports)]
-    names = [printable(report.name) for report in reports]
-    for style, name in _REFERENCES.items():
-        handles += axes["value"].plot([], [], style, color="grey")
-        names.append(name)
-    handles += axes["value"].plot([], [], "o", color="grey")
-    names.append("current threshold")
-    names += _draw_floor(axes, reports[0], handles)
-    _label(axes, reports)
-    legend = figure.legend(handles, [""] * len(names), loc="outside lower center", ncols=4, frameon=False)
+    axes = figure.subplot_mosaic([[name, "curve"] for name in _OVER_TIME], width_ratios=[2, 1])
+    lines = [
+        (_draw_report(axes, report, f"C{at}"), printable(report.name)) for at, report in enumerate(reports)
+    ]
+    lines += _draw_yardsticks(axes, reports)
+    _label(axes, reports[0])
+    handles, names = zip(*lines, strict=True)
+    legend = figure.legend(handles, [""] * len(names), loc="outside lower center", ncols=3, frameon=False)
     for text, name in zip(legend.get_texts(), names, strict=True):
-        text.set(text=name, parse_math=False, usetex=False)  # A name is text, whatever is in it.
+        text.set(text=name, **_TEXT)
     if path is not None:
-        figure.savefig(path, dpi=120)
+        figure.savefig(path, dpi=110)
     return figure
 
 
+def _positions(values: list[Any]) -> np.ndarray:
+    return np.array(values, "datetime64[s]" if isinstance(values[0], str) else float)
+
+
+def _times(report: Figures) -> np.ndarray:
+    return _positions(report.history.get("time", report.history["n"]))
+
+
+def _rate(report: Figures) -> tuple[str, float | None]:
+    """The second figure to show: the rate that a goal limits and its limit, or else precision."""
+    goal = report.metric
+    if not isinstance(goal, Goal):
+        return "precision", None
+    rates = {PrecisionAtRecall: "recall", RecallAtFPR: "fpr", AlertRate: "alert_rate"}
+    return next(
+        (rate for kind, rate in rates.items() if isinstance(goal, kind)), "precision"
+    ), goal.parameters[0]
+
+
 def _draw_report(axes: dict[str, Any], report: Figures, colour: str) -> Any:
-    history, curve = report.history, report.curve
-    (line,) = axes["value"].plot(history["n"], history["value"], color=colour)
-    axes["value"].plot(history["n"], history["fixed_value"], "--", color=colour, linewidth=1)
-    axes["value"].axhline(report.best.value, linestyle=":", color=colour)
-    axes["threshold"].plot(history["n"], history["threshold"], color=colour)
-    axes["threshold"].axhline(report.best.threshold, linestyle=":", color=colour)
+    history, curve, times = report.history, report.curve, _times(report)
+    (line,) = axes["value"].plot(times, history["rolling_value"], color=colour)
+    axes["rate"].plot(times, history[f"rolling_{_rate(report)[0]}"], color=colour)
+    if report.daily:
+        axes["alerts"].plot(
+            _positions(report.daily["day"]), report.daily["alerts"], ".-", color=colour, lw=0.8, ms=2
+        )
+    else:
+        axes["alerts"].plot(times, history["rolling_alert_rate"], color=colour)
+    axes["threshold"].plot(times, history["threshold"], color=colour)
     axes["curve"].plot(curve["threshold"], curve["value"], color=colour)
-    axes["curve"].axvline(report.best.threshold, linestyle=":", color=colour)
     now = np.interp(report.threshold, curve["threshold"], curve["value"])
     axes["curve"].plot(report.threshold, now, "o", color=colour)
-    if floor := _floor(report):
-        axes["value"].plot(history["n"], history[floor], "-.", color=colour, linewidth=1)
-        axes["curve"].plot(curve["threshold"][:-1], curve[floor][:-1], "-.", color=colour, linewidth=1)
     return line
 
 
-def _floor(report: Figures) -> str | None:
-    """The rate that a goal keeps above a floor."""
-    goal = report.metric
-    return goal.rate_name if isinstance(goal, RecallAtPrecision | PrecisionAtRecall) else None
+def _draw_yardsticks(axes: dict[str, Any], reports: Sequence[Figures]) -> list[tuple[Any, str]]:
+    report = reports[0]
+    whose = f", on the scores of {printable(report.name)}" if len(reports) > 1 else ""
+    retuned, fixed, best, limit = (f"C{len(reports) + at}" for at in range(4))
+    lines = [
+        (axes["value"].plot(_times(report), report.history[column], color=colour, lw=1)[0], name + whose)
+        for column, colour, name in [
+            ("rolling_retuned_value", retuned, "re-tuned cut"),
+            ("rolling_fixed_value", fixed, "fixed at 0.5"),
+        ]
+    ]
+    axes["threshold"].axhline(report.best.threshold, linestyle=":", color=best)
+    marker = axes["curve"].axvline(report.best.threshold, linestyle=":", color=best)
+    lines.append((marker, f"best fixed threshold, in hindsight{whose}"))
+    if (level := _rate(report)[1]) is not None:
+        lines.append((axes["rate"].axhline(level, linestyle="--", color=limit), "the goal's limit"))
+    return [*lines, (axes["curve"].plot([], [], "o", color="grey")[0], "current threshold")]
 
 
-def _draw_floor(axes: dict[str, Any], report: Figures, handles: list[Any]) -> list[str]:
-    if not (floor := _floor(report)):
-        return []
-    for panel in "value", "curve":
-        axes[panel].axhspan(0, getattr(report.metric, floor), color="grey", alpha=0.08, linewidth=0)
-    handles += axes["value"].plot([], [], "-.", color="grey")
-    return [f"{floor} (shaded: below its floor)"]
+def _label(axes: dict[str, Any], report: Figures) -> None:
+    name = printable(name_of(report.metric))
+    name = name.partition("@")[0].partition("=")[0] if isinstance(report.metric, Goal) else name
+    alerts = "alerts a day" if report.daily else "rolling alert rate"
+    titles = f"rolling {name}", f"rolling {_rate(report)[0]}", alerts, "threshold"
+    for panel, title in zip(_OVER_TIME, titles, strict=True):
+        axes[panel].set_ylabel(title.replace("_", " "), **_TEXT)
+        if panel != "threshold":
+            axes[panel].sharex(axes["threshold"])
+            axes[panel].tick_params(labelbottom=False)
+    bottom = axes["threshold"].xaxis
+    if _times(report).dtype.kind == "M":
+        from matplotlib.dates import ConciseDateFormatter
 
-
-def _label(axes: dict[str, Any], reports: Sequence[Figures]) -> None:
-    metric = reports[0].metric
-    name = printable(name_of(metric))
-    name = name.partition("@")[0].partition("=")[0] if isinstance(metric, Goal) else name
-    plain = {"parse_math": False, "usetex": False}
-    axes["value"].set_ylabel(f"{name} so far", **plain)
-    axes["value"].tick_params(labelbottom=False)
-    axes["threshold"].set(xlabel="events", ylabel="threshold")
-    axes["threshold"].xaxis.set_major_formatter("{x:,.0f}")
+        bottom.set_major_formatter(ConciseDateFormatter(bottom.get_major_locator()))
+    else:
+        bottom.set_label_text("time" if report.daily else "events")
+        bottom.set_major_formatter("{x:,.0f}")
     axes["curve"].set_xlabel("fixed threshold")
-    axes["curve"].set_ylabel(name, **plain)
+    axes["curve"].set_ylabel(f"{name} over the whole run", **_TEXT)
     for panel in axes.values():
         panel.grid(alpha=0.25)
         panel.spines[["top", "right"]].set_visible(False)

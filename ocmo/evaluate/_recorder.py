@@ -2,98 +2,165 @@
 
 from __future__ import annotations
 
-from typing import Any
+import collections
+import datetime
+import math
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ocmo.base.confusion import cell_of, ratio
-from ocmo.batch.exact import evaluate_cuts, threshold_at
 from ocmo.classifier import ThresholdClassifier
+from ocmo.common.times import DAY
 from ocmo.evaluate._hindsight import ScoreSummary
 from ocmo.evaluate._player import Player, Scored
+from ocmo.evaluate._retuned import RetunedCut
+from ocmo.evaluate.clock import Clock
 from ocmo.evaluate.report import Outcome, Report
 from ocmo.metrics import ConfusionMatrix, Metric
 
 _MOST_POINTS = 200
 _FIRST_SPACING = 8
+# A rolling figure covers this share of the run.
+_ROLLING_SHARE = 0.1
+# Labels come in runs if each correlates with the last by this much, and by so many standard errors.
+_RUN_CORRELATION, _RUN_ERRORS = 0.05, 4.0
+_FLATTERS = (
+    "Labels come in runs, so learning each at once flatters this figure. Say how late yours are: with "
+    "--delay, or --time and --label-time or --window (in Python delay=, time=, label_time=, window=)."
+)
 
 
-def _cells(positives: np.ndarray, decisions: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """tp, fp, fn and tn."""
-    return np.bincount(cell_of(decisions.view(np.int8), positives.view(np.int8)), weights, 4)
+class _Point(NamedTuple):
+    threshold: float
+    time: float | None
 
 
 class Recorder:
     """Runs one model over the chunks, and notes its figures at evenly spaced events."""
 
-    def __init__(self, model: ThresholdClassifier, delay: int) -> None:
-        self._model, self.player = model, Player(model, delay)
-        self._summary = ScoreSummary()
+    def __init__(self, model: ThresholdClassifier, metric: Metric, clock: Clock) -> None:
+        self._model, self._metric, self._clock, self.player = model, metric, clock, Player(model, clock)
+        self._summary, self._retuned = ScoreSummary(), RetunedCut(metric)
         self._n, self._spacing = 0, _FIRST_SPACING
-        self._learned, self._fixed = np.zeros(4), np.zeros(4)
-        self._points: dict[int, tuple[float, list[float], list[float]]] = {}
+        self._points: dict[int, _Point] = {}
+        # The matrices of the model, of 0.5 and of the re-tuned cut: now, and at each point.
+        self._cells = np.zeros((3, 4))
+        self._cells_at: dict[int, np.ndarray] = {}
+        self._pairs, self._last = np.zeros(4), np.empty(0, bool)
+        self._days: dict[str, collections.Counter[int]] = collections.defaultdict(collections.Counter)
 
     def add(self, scored: Scored) -> None:
-        first, end = self._n, self._n + scored.n
-        while end > _MOST_POINTS * self._spacing:
+        first, count = self._n, len(scored.positives)
+        if count == 0:
+            return
+        while first + count > _MOST_POINTS * self._spacing:
             self._spacing *= 2
-            self._points = {n: point for n, point in self._points.items() if n % self._spacing == 0}
-        stops = [*range(self._spacing - first % self._spacing, end - first, self._spacing), end - first]
-        for scores, positives, weights, decisions in self.player.play(scored, stops) if end > first else ():
-            self._learned += _cells(positives, decisions, weights)
-            self._fixed += _cells(positives, scores > 0.5, weights)
-            self._summary.add(scores, positives, weights)
-            self._n += len(scores)
-            if self._n % self._spacing == 0:
-                self._note()
+        # The last row so far is a point too, until more rows come.
+        self._points = {n: point for n, point in self._points.items() if n % self._spacing == 0}
+        self._cells_at = {n: self._cells_at[n] for n in self._points}
+        stops = [*range(self._spacing - first % self._spacing, count, self._spacing), count]
+        for rows in self.player.play(scored, stops):
+            time = None if scored.times is None else float(scored.times[rows.stop - 1])
+            self._points[first + rows.stop] = _Point(self._model.threshold, time)
+        scores, alerts = scored.replay.scores[scored.first :], scored.replay.alerts[scored.first :]
+        spans = 4 * np.repeat(np.arange(len(stops)), np.diff([0, *stops]))
+        by_span = [
+            np.bincount(spans + _cell(made, scored.positives), scored.weights, 4 * len(stops)).reshape(-1, 4)
+            for made in (alerts, scores > 0.5, self._retuned.decide(scored))
+        ]
+        for stop, cells in zip(stops, np.stack(by_span, axis=1), strict=True):
+            self._cells = self._cells_at[first + stop] = self._cells + cells
+        self._summary.add(scores, scored.positives, scored.weights)
+        labels = np.append(self._last, scored.positives)
+        self._pairs += np.bincount(_cell(labels[:-1], labels[1:]), minlength=4)
+        self._n, self._last = first + count, labels[-1:]
+        if scored.times is not None:
+            days = scored.times // DAY
+            for name, chosen in ("events", days), ("alerts", days[alerts]):
+                self._days[name].update(
+                    dict(zip(*(part.tolist() for part in np.unique_counts(chosen)), strict=True))
+                )
 
-    def _note(self) -> None:
-        self._points[self._n] = self._model.threshold, self._learned.tolist(), self._fixed.tolist()
-
-    def finish(self, name: str, metric: Metric) -> Report:
+    def finish(self, name: str) -> Report:
         if self._n == 0:
             raise ValueError("the data is empty: there is nothing to evaluate")
         self.player.finish()
-        self._note()
-        thresholds, learned, fixed = zip(*self._points.values(), strict=True)
-        history: dict[str, list[Any]] = {
-            "n": list(self._points),
-            "value": [metric.at(*cells) for cells in learned],
-            "precision": [ratio(tp, tp + fp) for tp, fp, _, _ in learned],
-            "recall": [ratio(tp, tp + fn) for tp, _, fn, _ in learned],
-            "threshold": list(thresholds),
-            "fixed_value": [metric.at(*cells) for cells in fixed],
-        }
-        best, curve = self._hindsight(metric)
+        self._points[self._n] = self._points[self._n]._replace(threshold=self._model.threshold)
+        learned, fixed, retuned = self._cells
+        best, curve = self._hindsight()
         return Report(
-            **vars(_outcome(metric, self._model.threshold, learned[-1])),
+            **vars(self._outcome(self._model.threshold, learned)),
             name=name,
             n=self._n,
-            metric=metric,
-            fixed=_outcome(metric, 0.5, fixed[-1]),
+            metric=self._metric,
+            fixed=self._outcome(0.5, fixed),
             best=best,
-            history=history,
+            history=self._history(),
             curve=curve,
+            retuned=self._outcome(self._retuned.threshold, retuned),
+            daily=self._daily(),
+            note=_FLATTERS if not self._clock.is_late and self._has_runs() else None,
         )
 
-    def _hindsight(self, metric: Metric) -> tuple[Outcome, dict[str, list[float]]]:
+    def _has_runs(self) -> bool:
+        both, first, second, neither = self._pairs
+        spread = math.sqrt((both + first) * (second + neither) * (both + second) * (first + neither))
+        correlation = ratio(both * neither - first * second, spread)
+        return both >= 10 and correlation > max(_RUN_CORRELATION, _RUN_ERRORS / math.sqrt(self._n))
+
+    def _history(self) -> dict[str, list[Any]]:
+        so_far, metric = np.array(list(self._cells_at.values())), self._metric
+        rolling, reach = so_far.copy(), math.ceil(_ROLLING_SHARE * len(so_far))
+        rolling[reach:] = np.maximum(so_far[reach:] - so_far[:-reach], 0)
+        history: dict[str, list[Any]] = {
+            "n": list(self._points),
+            "threshold": [point.threshold for point in self._points.values()],
+        }
+        for prefix, cells in ("", so_far), ("rolling_", rolling):
+            for column, name in enumerate(["value", "fixed_value", "retuned_value"]):
+                history[prefix + name] = [metric.at(*matrix) for matrix in cells[:, column].tolist()]
+            matrices = [ConfusionMatrix.of(*matrix) for matrix in cells[:, 0]]
+            for rate in "precision", "recall", "fpr", "alert_rate":
+                history[prefix + rate] = [getattr(matrix, rate) for matrix in matrices]
+        if self._days:
+            history["time"] = [self._shown(point.time or 0.0) for point in self._points.values()]
+        return history
+
+    def _shown(self, seconds: float) -> float | str:
+        if not self._clock.has_dates:
+            return seconds
+        return (datetime.datetime(1970, 1, 1) + datetime.timedelta(seconds=seconds)).isoformat()
+
+    def _daily(self) -> dict[str, list[Any]] | None:
+        if not self._days:
+            return None
+        days = sorted(self._days["events"])
+        starts = [self._shown(day * DAY) for day in days]
+        return {
+            "day": [start[:10] if isinstance(start, str) else start for start in starts],
+            **{name: [self._days[name][day] for day in days] for name in ("events", "alerts")},
+        }
+
+    def _hindsight(self) -> tuple[Outcome, dict[str, list[float]]]:
         """The best fixed threshold, and the metric at a spread of others."""
-        scores, positives, negatives = (column[::-1] for column in self._summary.groups())
-        tp, fp = (np.append(0.0, np.cumsum(side)) for side in (positives, negatives))
-        values, best = evaluate_cuts(metric, tp, fp)
+        _, tp, fp, values, best = search = self._summary.search(self._metric)
         # Evenly through each class, which puts points where the metric moves.
         shares = np.linspace(0, 1, _MOST_POINTS // 2)
         spread = [np.searchsorted(side, shares * side[-1]) for side in (tp, fp)]
         cuts = np.unique(np.concatenate([*spread, [best]]))[::-1]
         curve = {
-            "threshold": [threshold_at(scores, cut) for cut in cuts],
+            "threshold": [search.threshold(cut) for cut in cuts],
             "value": values[cuts].tolist(),
             "precision": [float(ratio(tp[cut], tp[cut] + fp[cut])) for cut in cuts],
             "recall": [float(ratio(tp[cut], tp[-1])) for cut in cuts],
         }
         cells = [tp[best], fp[best], tp[-1] - tp[best], fp[-1] - fp[best]]
-        return _outcome(metric, threshold_at(scores, best), cells), curve
+        return self._outcome(search.threshold(best), cells), curve
+
+    def _outcome(self, threshold: float, cells: Any) -> Outcome:
+        return Outcome(threshold, self._metric.at(*cells), ConfusionMatrix.of(*cells))
 
 
-def _outcome(metric: Metric, threshold: float, cells: list[float]) -> Outcome:
-    return Outcome(threshold, metric.at(*cells), ConfusionMatrix.of(*cells))
+def _cell(alerts: np.ndarray, positives: np.ndarray) -> np.ndarray:
+    return cell_of(alerts.view(np.int8), positives.view(np.int8))

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import html
+import textwrap
 from collections.abc import Sequence
 
 from ocmo.common.text import aligned_columns, count, printable, short_number
 from ocmo.evaluate._figures import Figures, Outcome
-from ocmo.metrics import Goal, Metric, RecallAtFPR
+from ocmo.metrics import Goal, RecallAtFPR
 from ocmo.metrics.names import name_of
 
 
@@ -15,11 +16,12 @@ def _caption(report: Figures) -> str:
     cells = report.confusion
     share = (cells.tp + cells.fn) / cells.total if cells.total else 0.0
     goal = f"; goal {name_of(report.metric)}" if isinstance(report.metric, Goal) else ""
-    return f"{report.n:,} events, {100 * share:.3g}% positive{goal}"
+    days = f" on {len(report.daily['day']):,} days" if report.daily else ""
+    return f"{report.n:,} events{days}, {100 * share:.3g}% positive{goal}"
 
 
-def _columns(metric: Metric, outcome: Outcome) -> list[tuple[str, str]]:
-    cells = outcome.confusion
+def _columns(report: Figures, outcome: Outcome) -> list[tuple[str, str]]:
+    cells, metric, days = outcome.confusion, report.metric, len(report.daily["day"]) if report.daily else 0
     rates = {"precision": cells.precision, "recall": cells.recall}
     if not isinstance(metric, Goal):
         first = printable(name_of(metric)), f"{outcome.value:,.4f}"
@@ -29,31 +31,35 @@ def _columns(metric: Metric, outcome: Outcome) -> list[tuple[str, str]]:
     return [
         first,
         *((name, f"{rate:.4f}") for name, rate in rates.items()),
+        *([("alerts a day", f"{(cells.tp + cells.fp) / days:,.1f}")] if days else []),
         ("threshold", short_number(outcome.threshold)),
         *zip(("tp", "fp", "fn", "tn"), map(count, cells), strict=True),
     ]
 
 
 def _rows(reports: Sequence[Figures]) -> list[list[str]]:
-    rows = [["", *(name for name, _ in _columns(reports[0].metric, reports[0]))]]
+    rows = [["", *(name for name, _ in _columns(reports[0], reports[0]))]]
     for report in reports:
-        outcomes = [(printable(report.name), report), ("  fixed at 0.5", report.fixed)]
-        for title, outcome in [*outcomes, ("  best fixed, in hindsight", report.best)]:
-            rows.append([title, *(cell for _, cell in _columns(report.metric, outcome))])
+        titles = printable(report.name), "  fixed at 0.5", "  re-tuned cut", "  best fixed, in hindsight"
+        for title, outcome in zip(titles, [report, report.fixed, report.retuned, report.best], strict=True):
+            if outcome:
+                rows.append([title, *(cell for _, cell in _columns(report, outcome))])
     return rows
 
 
 def as_text(reports: Sequence[Figures]) -> str:
-    return f"{_caption(reports[0])}\n{aligned_columns(_rows(reports))}"
+    note = textwrap.wrap(reports[0].note or "", 100, break_on_hyphens=False)
+    return "\n".join([_caption(reports[0]), aligned_columns(_rows(reports)), *note])
 
 
 def as_html(reports: Sequence[Figures]) -> str:
     lines = [f"<table><caption>{html.escape(_caption(reports[0]))}</caption>"]
     header, *rows = _rows(reports)
     lines.append(f"<tr>{''.join(f'<th>{html.escape(cell)}</th>' for cell in header)}</tr>")
-    for position, (title, *cells) in enumerate(rows):
-        style = "padding-left:2em;font-weight:normal" if position % 3 else ""
+    for title, *cells in rows:
+        style = "padding-left:2em;font-weight:normal" if title.startswith("  ") else ""
         # Outside <code>, a notebook would read text between dollar signs as TeX.
         name = f'<th style="text-align:left;{style}"><code>{html.escape(title.strip())}</code></th>'
         lines.append(f"<tr>{name}{''.join(f'<td>{cell}</td>' for cell in cells)}</tr>")
-    return "\n".join([*lines, "</table>"])
+    note = [f"<p>{html.escape(reports[0].note)}</p>"] if reports[0].note else []
+    return "\n".join([*lines, "</table>", *note])

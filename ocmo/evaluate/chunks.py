@@ -6,38 +6,42 @@ import copy
 import itertools
 import os
 from collections.abc import Generator, Hashable, Iterable, Mapping
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import narwhals.stable.v2 as nw
 import numpy as np
 
+from ocmo.base.labels import Sides
 from ocmo.base.rows.batches import Batch, Events
 from ocmo.base.rows.frames import as_batch
-from ocmo.common.checks import as_vector, check_weight, check_weights
+from ocmo.common.checks import as_vector, check_weight, check_weights, is_missing
+from ocmo.evaluate.clock import Clock, Timing
+from ocmo.io.options import UNLABELLED
+from ocmo.io.readers import FileStream
+
+if TYPE_CHECKING:
+    from ocmo.io.source import Source
 
 _EVENTS_PER_CHUNK = 256
 _ROWS_PER_CHUNK = 2**16
 _FORMS = "(x, y) pairs, a tuple (X, y), chunks (X, y), or a data frame with target="
+_NO_LABELS = "the data has no labels: give the reader a target"
 
 
 class Chunk(NamedTuple):
+    """`y` has the labels of the rows that are not blank."""
+
     X: Batch
     y: Any
     w: np.ndarray
-
-    def rows(self, start: int, stop: int) -> Chunk:
-        whole = stop - start == len(self.y)
-        return self if whole else Chunk(self.X.rows(start, stop), self.y[start:stop], self.w[start:stop])
+    is_blank: np.ndarray
+    timing: Timing | None
 
 
-def checked_chunk(X: Any, y: Any, w: Any = None) -> Chunk:
-    batch = as_batch(X)
-    if y is None:
-        raise ValueError("the data has no labels: give the reader a target")
-    return Chunk(batch, as_vector("y", y, len(batch)), check_weights(w, len(batch)))
+Chunks = Generator[Chunk, None, None]
 
 
-def as_chunks(data: Any, target: Hashable | None) -> tuple[Generator[Chunk, None, None], int | None]:
+def as_chunks(data: Any, target: Hashable | None, clock: Clock) -> tuple[Chunks, int | None]:
     """The chunks, and how many events they hold if that is known."""
     if isinstance(data, str | bytes | os.PathLike):
         raise TypeError("to evaluate on a file, pass ocmo.io.read_batches(path, target) as the data")
@@ -46,16 +50,30 @@ def as_chunks(data: Any, target: Hashable | None) -> tuple[Generator[Chunk, None
         data = _split_off(frame.collect() if isinstance(frame, nw.LazyFrame) else frame, target)
     elif target is not None:
         raise ValueError("target= names a column, so the data must be one data frame")
+    if isinstance(data, FileStream) and clock.columns and not data.is_started:
+        return of_file(data.source(**file_options(clock)), clock, as_frames=True), None
     if isinstance(data, tuple) and len(data) in (2, 3) and _is_table(data[0]):
-        whole = checked_chunk(*data)
-        count = len(whole.y)
-        spans = ((start, min(start + _ROWS_PER_CHUNK, count)) for start in range(0, count, _ROWS_PER_CHUNK))
-        return (whole.rows(*span) for span in spans), count
+        return _of_table(clock, *data), data[0].shape[0]
     if not isinstance(data, Iterable) or _is_table(data):
         raise TypeError(f"the data must be {_FORMS}; got {type(data).__name__}")
     if isinstance(data, list) and data and not _is_table(_parts(data[0])[0]):
-        return _from_iterable(data), len(data)
-    return _from_iterable(data), getattr(data, "n_samples", None)
+        return _of_iterable(data, clock), len(data)
+    return _of_iterable(data, clock), getattr(data, "n_samples", None)
+
+
+def file_options(clock: Clock) -> dict[str, Any]:
+    """What `of_file` needs of its `Source`."""
+    return {"keep": clock.columns, "blank_labels": clock.allows_blank_labels}
+
+
+def of_file(source: Source, clock: Clock, as_frames: bool = False) -> Chunks:
+    """With `as_frames`, a model's own `Reader` gets to see the columns."""
+    for X, y, w, kept in source.pieces() if as_frames else source:
+        if y is None:
+            raise ValueError(_NO_LABELS)
+        is_blank = kept.get(UNLABELLED, np.zeros(len(w), bool))
+        cells = {name: kept[str(name)] for name in clock.columns}
+        yield Chunk(as_batch(X), Sides(y[~is_blank]), w, is_blank, clock.timing(cells, is_blank))
 
 
 def _split_off(frame: nw.DataFrame[Any], target: Any) -> tuple[Any, np.ndarray]:
@@ -65,7 +83,7 @@ def _split_off(frame: nw.DataFrame[Any], target: Any) -> tuple[Any, np.ndarray]:
 
 
 def _is_table(X: Any) -> bool:
-    return isinstance(X, Batch) or len(getattr(X, "shape", ())) == 2
+    return len(getattr(X, "shape", ())) == 2
 
 
 def _parts(item: Any) -> Any:
@@ -74,16 +92,45 @@ def _parts(item: Any) -> Any:
     return item
 
 
-def _from_iterable(data: Iterable[Any]) -> Generator[Chunk, None, None]:
+def _of_table(clock: Clock, X: Any, y: Any, w: Any = None) -> Chunks:
+    cells = {}
+    if clock.columns:
+        frame = nw.from_native(X, pass_through=True)
+        names = frame.columns if isinstance(frame, nw.DataFrame) else []
+        if absent := [name for name in clock.columns if name not in names]:
+            raise ValueError(
+                f"there is no column {absent[0]!r} to read times from; the data has {names or 'no names'}"
+            )
+        cells = {name: frame.get_column(name).to_numpy() for name in clock.columns}
+        X = frame.drop(list(cells)).to_native()
+    batch = as_batch(X)
+    if y is None:
+        raise ValueError(_NO_LABELS)
+    y, w = as_vector("y", y, len(batch)), check_weights(w, len(batch))
+    for start in range(0, len(y), _ROWS_PER_CHUNK):
+        span = slice(start, min(start + _ROWS_PER_CHUNK, len(y)))
+        rows = batch if len(y) <= _ROWS_PER_CHUNK else batch.rows(span.start, span.stop)
+        yield _chunk(clock, rows, y[span], w[span], {name: column[span] for name, column in cells.items()})
+
+
+def _chunk(clock: Clock, X: Batch, y: np.ndarray, w: np.ndarray, cells: Mapping[Hashable, Any]) -> Chunk:
+    is_blank = np.zeros(len(y), bool)
+    if clock.allows_blank_labels and y.dtype.kind in "fO":
+        is_blank[:] = list(map(is_missing, y.tolist()))
+        y = y[~is_blank]
+    return Chunk(X, y, w, is_blank, clock.timing(cells, is_blank))
+
+
+def _of_iterable(data: Iterable[Any], clock: Clock) -> Chunks:
     items = iter(data)
     for first in items:
         if _is_table(_parts(first)[0]):
-            yield checked_chunk(*first)
+            yield from _of_table(clock, *first)
         else:
-            yield _gathered(itertools.chain([first], itertools.islice(items, _EVENTS_PER_CHUNK - 1)))
+            yield _of_events(itertools.chain([first], itertools.islice(items, _EVENTS_PER_CHUNK - 1)), clock)
 
 
-def _gathered(items: Iterable[Any]) -> Chunk:
+def _of_events(items: Iterable[Any], clock: Clock) -> Chunk:
     events, extras, labels, weights = [], [], [], []
     for item in items:
         x, y, *rest = _parts(item)
@@ -92,4 +139,5 @@ def _gathered(items: Iterable[Any]) -> Chunk:
         events.append(copy.copy(x))  # A generator may fill one dict again and again.
         extras.append(kwargs)
         labels.append(y)
-    return Chunk(Events(events, extras), np.fromiter(labels, dtype=object), np.array(weights))
+    cells = {name: np.fromiter((x.pop(name, None) for x in events), object) for name in clock.columns}
+    return _chunk(clock, Events(events, extras), np.fromiter(labels, dtype=object), np.array(weights), cells)

@@ -17,7 +17,7 @@ class _Shown:
         raise NotImplementedError
 
     def plot(self, path: str | os.PathLike[str] | None = None) -> Any:
-        """Draw the metric and the threshold over time, and the metric against the threshold.
+        """Draw rolling figures, alerts and the threshold over time, and the metric against the threshold.
 
         Returns the matplotlib figure, after saving it if there is a `path`. Needs the `plot` extra.
         """
@@ -46,9 +46,14 @@ class Report(_Shown, Figures):
         What a threshold of 0.5, and the best fixed one in hindsight, score on the same scores. `best`
         is exact up to 131,072 events. Past that, close scores are merged in groups of about 1/8,000
         of a class, so that memory stays bounded.
+    retuned
+        What `best_threshold` on all known labels would have scored, run again every 500 events or 1%.
     history
-        Lists `n`, `value`, `precision`, `recall`, `threshold` and `fixed_value`, at about 100 to 200
-        evenly spaced events. Each figure but the threshold counts all events so far.
+        Lists at 100 to 200 evenly spaced events: `n`, `threshold`, `time` if there is one, and for all
+        events so far `value`, `fixed_value`, `retuned_value`, `precision`, `recall`, `fpr` and
+        `alert_rate`. With `rolling_` before it, each of those covers the last tenth of the run.
+    daily, note
+        Lists `day`, `events` and `alerts`, if there are times; and a caveat on the figures, or None.
     curve
         Lists `threshold`, `value`, `precision` and `recall`, for about 200 fixed thresholds.
     """
@@ -62,6 +67,9 @@ class Report(_Shown, Figures):
             **self._figures(self.metric),
             "fixed": self.fixed._figures(self.metric),
             "best": self.best._figures(self.metric),
+            "retuned": self.retuned and self.retuned._figures(self.metric),
+            "daily": self.daily and {name: list(values) for name, values in self.daily.items()},
+            "note": self.note,
             "history": {name: list(values) for name, values in self.history.items()},
             "curve": {name: list(values) for name, values in self.curve.items()},
         }

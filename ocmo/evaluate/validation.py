@@ -1,45 +1,21 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Generator, Hashable, Iterable, Mapping, Sequence
-from typing import Any, overload
+from collections.abc import Callable, Generator, Hashable, Iterable, Mapping
+from typing import Any
 
 from river import base
 
 from ocmo.base import Scorer
 from ocmo.classifier import ThresholdClassifier
-from ocmo.common.checks import integer
 from ocmo.common.progress import progress_bar
 from ocmo.evaluate._recorder import Recorder
 from ocmo.evaluate.chunks import Chunk, as_chunks
+from ocmo.evaluate.clock import Clock
 from ocmo.evaluate.report import Comparison, Report
 from ocmo.metrics.names import MetricLike, as_objective
 from ocmo.replay import Replayer
 from ocmo.thresholds import Fixed
-
-
-@overload
-def progressive(
-    model: base.Estimator,
-    data: Any,
-    metric: MetricLike | None = None,
-    *,
-    target: Hashable | None = None,
-    delay: int = 0,
-    progress: bool | None = None,
-) -> Report: ...
-
-
-@overload
-def progressive(
-    model: Mapping[str, base.Estimator] | Sequence[base.Estimator],
-    data: Any,
-    metric: MetricLike | None = None,
-    *,
-    target: Hashable | None = None,
-    delay: int = 0,
-    progress: bool | None = None,
-) -> Comparison: ...
 
 
 def progressive(
@@ -49,9 +25,15 @@ def progressive(
     *,
     target: Hashable | None = None,
     delay: int = 0,
+    time: Hashable | None = None,
+    label_time: Hashable | None = None,
+    window: Any = None,
+    missing: Any = None,
     progress: bool | None = None,
-) -> Report | Comparison:
+) -> Any:
     """Decide on each event, then learn it, in one pass and bounded memory. The model ends up trained.
+
+    Returns a `Report`, or for several models a `Comparison`.
 
     Parameters
     ----------
@@ -61,7 +43,7 @@ def progressive(
     data
         A river data set or other `(x, y)` pairs; a tuple `(X, y)` of an array, a sparse matrix or a
         frame and its labels; such tuples as chunks, as from `ocmo.io.read_batches`; or a data frame
-        with `target`. A third item holds weights. Tables take the array path where there is no delay.
+        with `target`. A third item holds weights.
     metric
         What to report. By default the metric of the first `ThresholdClassifier`, or else F1.
     target
@@ -69,6 +51,12 @@ def progressive(
     delay
         As in river: event `i` is learned just before event `i + delay` is decided. The rule learns
         from the score and the decision that were served.
+    time, label_time
+        The columns that say when each event is decided, and when its label is known: datetimes, ISO 8601
+        text or numbers. They are no features. A label is learned once its time has passed.
+    window, missing
+        As in a `LabelJoiner`: each event is learned once this long has passed, as `missing` if its
+        label had not come by then, or not at all if that is None. The report counts the true labels.
     progress
         Whether to show a bar. By default only on a terminal.
 
@@ -82,11 +70,11 @@ def progressive(
     """
     several = isinstance(model, Mapping | list | tuple)
     models = _by_name(model if several else [model])
-    delay = integer(0).check("progressive: delay", delay)
-    chunks, total = as_chunks(data, target)
+    clock = Clock(delay, time, label_time, window, missing)
+    chunks, total = as_chunks(data, target, clock)
     with contextlib.closing(chunks):
         reports = validate(
-            models, chunks, metric, delay, progress, lambda done: done / total if total else None
+            models, chunks, metric, clock, progress, lambda done: done / total if total else None
         )
     return Comparison(reports) if several else reports[0]
 
@@ -95,7 +83,7 @@ def validate(
     models: Mapping[str, Any],
     chunks: Iterable[Chunk],
     metric: MetricLike | None,
-    delay: int,
+    clock: Clock,
     progress: bool | None,
     share_of: Callable[[int], float | None],
     ahead: Callable[[Generator[Any, None, None]], Generator[Any, None, None]] = lambda items: items,
@@ -108,7 +96,7 @@ def validate(
     objective = as_objective(metric if metric is not None else first.metric if first else "f1")
     pos_label = objective.pos_val if objective.pos_val is not None or not first else first.labels.declared
     classifiers = {name: _with_rule(model, pos_label) for name, model in models.items()}
-    recorders = {name: Recorder(classifier, delay) for name, classifier in classifiers.items()}
+    recorders = {name: Recorder(classifier, objective, clock) for name, classifier in classifiers.items()}
     done = 0
     players = [recorder.player for recorder in recorders.values()]
     # If a rule may fail, its model must not be left a chunk ahead of it.
@@ -129,7 +117,7 @@ def validate(
     for name, model in models.items():
         if issubclass(type(model), Scorer):
             model.labels = classifiers[name].labels
-    return [recorder.finish(name, objective) for name, recorder in recorders.items()]
+    return [recorder.finish(name) for name, recorder in recorders.items()]
 
 
 def _with_rule(model: Any, pos_label: Any) -> ThresholdClassifier:

@@ -23,7 +23,7 @@ from ocmo.io._parquet import Parquet
 from ocmo.io._problems import ReadError, warn
 from ocmo.io._schema import Schema
 from ocmo.io._suspects import suspicion
-from ocmo.io.options import Options
+from ocmo.io.options import UNLABELLED, Options
 from ocmo.io.pieces import Piece
 from ocmo.io.targets import Targets
 
@@ -70,7 +70,9 @@ class Table:
         def asked(name: str) -> pa.Array:
             return cells.columns.get(schema.column(name), pa.nulls(cells.n_rows))
 
-        y = self._sides(self._targets, asked(options.target or "")) if self._targets else None
+        y, is_blank = (
+            self._sides(self._targets, asked(options.target or "")) if self._targets else (None, None)
+        )
         arrays = {
             feature: cells.columns[name] for name, feature in schema.features.items() if name in cells.columns
         }
@@ -105,6 +107,7 @@ class Table:
             name: as_text(name, asked(name)).fill_null("").to_numpy(zero_copy_only=False)
             for name in options.keep
         }
+        kept |= {UNLABELLED: is_blank} if options.blank_labels and is_blank is not None else {}
         no_columns = pa.table({"": pa.nulls(cells.n_rows)}).select([])  # Unlike an empty table, it has rows.
         return Piece(pa.table(features) if features else no_columns, y, w, kept)
 
@@ -147,12 +150,16 @@ class Table:
             raise RowError(valid.argmin(), f"the {role} in column {shown(name)} is {fault}")
         return np.array(values)
 
-    def _sides(self, targets: Targets, array: pa.Array) -> np.ndarray:
+    def _sides(self, targets: Targets, array: pa.Array) -> tuple[np.ndarray, np.ndarray]:
+        """Whether each label is positive, and whether it is blank."""
         labels, codes = encoded(as_text(self._options.target or "", array))
         sides = np.empty(len(labels), dtype=bool)
+        is_blank = np.array(
+            [self._options.blank_labels and targets.is_blank(label) for label in labels], bool
+        )
         for code, label in enumerate(labels):
             try:
-                sides[code] = targets.is_positive(label)
+                sides[code] = not is_blank[code] and targets.is_positive(label)
             except ValueError as error:
                 raise RowError((codes == code).argmax(), str(error)) from None
-        return sides[codes]
+        return sides[codes], is_blank[codes]

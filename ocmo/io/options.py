@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from typing import Any
 
 FORMATS = ("csv", "tsv", "jsonl", "parquet", "libsvm")
+# The name under which a chunk keeps the rows that have no label. No column's starts with a NUL.
+UNLABELLED = "\0unlabelled"
 
 Names = str | int | Iterable[str | int] | None
 
@@ -39,6 +41,7 @@ class Options:
     keep: tuple[str, ...]
     score: str | None
     like: Mapping[str, Any]
+    blank_labels: bool
 
     def __post_init__(self) -> None:
         if self.format not in (None, *FORMATS):

@@ -1,6 +1,6 @@
 from __future__ import annotations
 
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -59,7 +59,7 @@ def read(
     >>> list(ocmo.io.read(file, "fraud"))
     [({'Amount': 12.5, 'Country': 'FR'}, False), ({'Country': 'DE'}, True)]
     """
-    return _events(_source(**locals()), weight is not None)
+    return FileStream(locals(), _events)
 
 
 def read_batches(
@@ -96,13 +96,28 @@ def read_batches(
     >>> X.shape, y
     ((2, 8), array([ True, False]))
     """
-    return _batches(_source(**locals()), weight is not None)
+    return FileStream(locals(), _batches)
 
 
-def _source(**options: Any) -> Source:
-    from ocmo.io.source import Source  # Brings numba, which `import ocmo.io` should not.
+class FileStream(Generator[tuple[Any, ...], None, None]):
+    """A generator that remembers its options, so that `progressive` can ask the file for its times too."""
 
-    return Source(**options, labelled=None)
+    def __init__(self, options: dict[str, Any], produce: Callable[..., Any]) -> None:
+        self._options = dict(options)
+        self._items = produce(self.source(), options["weight"] is not None)
+        self.is_started = False
+
+    def source(self, **more: Any) -> Source:
+        from ocmo.io.source import Source  # Brings numba, which `import ocmo.io` should not.
+
+        return Source(**self._options, **more, labelled=None)
+
+    def send(self, value: None) -> tuple[Any, ...]:
+        self.is_started = True
+        return self._items.send(value)
+
+    def throw(self, *error: Any) -> Any:
+        return self._items.throw(*error)
 
 
 def _events(source: Source, weighted: bool) -> Generator[tuple[Any, ...], None, None]:

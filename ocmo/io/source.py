@@ -51,6 +51,8 @@ class Source:
     labelled
         Whether to read labels and weights. With None, labels are read if there is a target or the
         format has them.
+    blank_labels
+        Whether a label may be missing. `Chunk.kept[UNLABELLED]` then says where it is.
 
     Attributes
     ----------
@@ -77,6 +79,7 @@ class Source:
         rows: int | None = None,
         like: Mapping[str, Any] | None = None,
         labelled: bool | None = True,
+        blank_labels: bool = False,
     ) -> None:
         like = like or {}
 
@@ -101,6 +104,7 @@ class Source:
             keep=names(keep),
             score=inherited("score", score),
             like=like,
+            blank_labels=blank_labels,
         )
         self._targets = self._new_targets()
         self._reader: Any = None

@@ -48,14 +48,18 @@ class Targets:
         label = canonical(text)
         if label in self._seen:
             return self._seen[label][1]
-        # Beside a named positive, these are the names of a class.
-        is_class = self._positive is not None and (label in self._wanted or label in ("none", "-"))
-        if text.casefold() in MISSING and not is_class:
+        if self.is_blank(text):
             raise ValueError("the label is missing" + (f": it reads {shown(text)}" if text else ""))
         side = self._usual_side(text, label) if self._positive is None else label in self._wanted
         if side or len(self._seen) < _MOST_REMEMBERED:
             self._seen[label] = text, side
         return side
+
+    def is_blank(self, text: str | None) -> bool:
+        text = (text or "").strip()
+        # Beside a named positive, these are the names of a class.
+        is_class = self._positive is not None and canonical(text) in (*self._wanted, "none", "-")
+        return text.casefold() in MISSING and not is_class
 
     def _usual_side(self, text: str, label: str) -> bool:
         if label in _USUAL and not {"0", "-1"} <= {label, *self._seen}:

@@ -19,8 +19,9 @@ import pyarrow as pa
 
 from ocmo.base.labels import Sides
 from ocmo.base.rows.arrow import as_keyed, encoded, whole
+from ocmo.common.checks import RowError
 from ocmo.common.files import replacing
-from ocmo.common.times import parse_time
+from ocmo.common.times import parse_times
 from ocmo.consumers.per_key import PerKey
 from ocmo.features import Reader
 from ocmo.io import ReadError
@@ -126,14 +127,13 @@ def _as_table(plan: Plan, piece: Piece, name: str, rows_before: int) -> pa.Table
 
 
 def _seconds(cells: np.ndarray, name: str, rows_before: int) -> np.ndarray:
-    spellings, codes = encoded(pa.array(cells))
-    seconds = np.empty(len(spellings))
-    for code, spelling in enumerate(spellings):
-        try:
-            seconds[code] = parse_time(spelling)
-        except ValueError as error:
-            raise ReadError(f"{name}, row {rows_before + (codes == code).argmax() + 1:,}: {error}") from None
-    return seconds[codes]
+    try:
+        seconds = parse_times(cells)[0]
+        if np.isnan(seconds).any():
+            raise RowError(np.isnan(seconds).argmax(), "a time must be given in every row")
+    except RowError as error:
+        raise ReadError(f"{name}, row {rows_before + error.row + 1:,}: {error}") from None
+    return seconds
 
 
 def _groups(codes: np.ndarray) -> Iterator[tuple[int, int, int]]:

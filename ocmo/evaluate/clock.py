@@ -1,0 +1,102 @@
+"""When each event is decided, and when its label is learned."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Hashable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ocmo.common.checks import RowError, integer, optional
+from ocmo.common.times import DURATION, parse_times
+
+
+class Timing(NamedTuple):
+    """A row is learned before the first later row whose `now` is past its `due`; or never, if that is inf.
+
+    `times` are the rows' own, if they have any. A row whose label `is_lost` is learned as `missing`.
+    """
+
+    now: np.ndarray
+    due: np.ndarray
+    times: np.ndarray | None
+    is_lost: np.ndarray
+
+
+class Clock:
+    """Holds the arguments of `progressive` that say how late labels are."""
+
+    def __init__(
+        self,
+        delay: int = 0,
+        time: Any = None,
+        label_time: Any = None,
+        window: Any = None,
+        missing: Any = None,
+    ) -> None:
+        self._delay = integer(0).check("progressive: delay", delay)
+        self._window = optional(DURATION).check("progressive: window", window)
+        self._time, self._label_time, self.missing = time, label_time, missing
+        is_timed = label_time is not None or window is not None
+        if is_timed and time is None:
+            raise ValueError("label_time= and window= need time=, the column that says when each event came")
+        if is_timed and delay:
+            raise ValueError("delay= counts rows, so it goes with neither label_time= nor window=")
+        if missing is not None and window is None:
+            raise ValueError(
+                "missing= is the label of an event that got none within window=, so give that too"
+            )
+        self.columns = [name for name in (time, label_time) if name is not None]
+        self.is_late = is_timed or delay > 1
+        self.allows_blank_labels = is_timed
+        self.has_dates = False
+        self._rows, self._latest, self._is_in_order = 0, -np.inf, True
+
+    def timing(self, cells: Mapping[Hashable, Any], is_blank: np.ndarray) -> Timing | None:
+        """For the next rows, given their cells of `columns`. None if there is nothing to say."""
+        count, times = len(is_blank), None
+        if count == 0 or not (self.is_late or self.columns):
+            return None
+        now = self._rows + np.arange(count, dtype=float)
+        due, is_lost = now + self._delay - 0.5, is_blank
+        if self._time is not None:
+            times = self._read(self._time, cells)
+            self._refuse(np.isnan(times), f"the time in column {self._time!r} is missing")
+            clock = self._advance(times)
+        if times is not None and self.allows_blank_labels:
+            now, known = clock, times if self._label_time is None else self._read(self._label_time, cells)
+            self._refuse(
+                known < times, f"{self._label_time!r} is before {self._time!r}, so the label would leak"
+            )
+            due = known if self._window is None else now + self._window
+            is_lost = is_blank | ~(known <= due)
+        self._rows += count
+        return Timing(now, np.where(is_lost & (self.missing is None), np.inf, due), times, is_lost)
+
+    def _read(self, name: Hashable, cells: Mapping[Hashable, Any]) -> np.ndarray:
+        try:
+            seconds, are_dates = parse_times(cells[name])
+        except RowError as error:
+            raise ValueError(f"row {self._rows + error.row + 1:,}, column {name!r}: {error}") from None
+        if name == self._time:
+            self.has_dates = are_dates
+        elif are_dates != self.has_dates and not np.isnan(seconds).all():
+            raise ValueError(
+                f"one of the columns {self._time!r} and {name!r} holds dates, and the other numbers"
+            )
+        return seconds
+
+    def _refuse(self, faults: np.ndarray, cause: str) -> None:
+        if faults.any():
+            raise ValueError(f"row {self._rows + faults.argmax() + 1:,}: {cause}")
+
+    def _advance(self, times: np.ndarray) -> np.ndarray:
+        """As in a consumer, the clock is the latest time so far."""
+        clock = np.maximum(np.maximum.accumulate(times), self._latest)
+        if self._is_in_order and (is_behind := times < clock).any():
+            self._is_in_order = False
+            where = f"row {self._rows + is_behind.argmax() + 1:,} is earlier than one before it"
+            warnings.warn(f"the rows are not in order of {self._time!r}: {where}; sort them", stacklevel=2)
+        self._latest = clock[-1]
+        return clock
