@@ -115,3 +115,21 @@ NINE_STREAMS = {
     "spam_corpus": _stream("spam_corpus"),
     "covtype, class 5": _stream("covtype", "Cover_Type", positive=5, shuffle=True, limit=40_000),
 }
+
+EIGHT_STREAMS = {
+    **{
+        name: NINE_STREAMS[name]
+        for name in ("default", "elec2", "noaa_weather", "mammography", "ijcnn1", "a9a")
+    },
+    "covtype, class 5": NINE_STREAMS["covtype, class 5"],
+    "covtype, class 7": _stream("covtype", "Cover_Type", positive=7, shuffle=True, limit=40_000),
+}
+TABLES = ("bank", "inspections", "clicks", "hotel", "flights")
+
+
+def event_table(folder, name):
+    """A raw table, and the arguments of `progressive` that replay it with its true delays."""
+    frame = pd.read_csv(read(folder, f"events/{name}.csv"), parse_dates=["at", "known_at"])
+    if name == "clicks":  # Its positives come in minutes, and would bias whatever learned them first.
+        frame["known_at"] = frame["at"] + pd.Timedelta("13h")
+    return frame, {"target": "label", "time": "at", "label_time": "known_at"}

@@ -1,6 +1,7 @@
 from __future__ import annotations
 
 import contextlib
+import copy
 import math
 from collections.abc import Iterator, Mapping
 from typing import Any, Self
@@ -24,6 +25,7 @@ from ocmo.cpe.foreign import MODEL, as_scorer, refuse_infinity
 from ocmo.features import Reader
 from ocmo.metrics.names import MetricLike, as_objective, name_of
 from ocmo.replay import Replayer
+from ocmo.steady import settle_down
 from ocmo.thresholds import Adaptive, Fixed
 from ocmo.thresholds.alignment import aligned, aligned_many
 from ocmo.thresholds.compiled import CompiledRule
@@ -168,6 +170,15 @@ class ThresholdClassifier(Stateful, base.Wrapper[Any], base.MiniBatchClassifier)
             "alert_rate": cells.alert_rate,
             "status": getattr(self.rule, "status", None),
         }
+
+    def steady(self) -> Self:
+        """A frozen copy to deploy, with the weights and the threshold that have done best in the long run.
+
+        A live model follows the last few labels, which is right only while more keep coming.
+        """
+        model = copy.deepcopy(self)
+        model.mutate({"rule": settle_down(model._scorer, model.frozen, model.rule), "frozen": True})
+        return model
 
     def warm_up(self, *, arrays: bool = True) -> None:
         """Compile this model's kernels, or load them from the cache, so that no event waits for one.

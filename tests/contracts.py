@@ -14,6 +14,7 @@ FOREIGN = {
     "_get_params",
     "_mutable_attributes",
     "_fmt",
+    "_replace",
 }
 
 

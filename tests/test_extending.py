@@ -255,9 +255,9 @@ def test_each_class_upgrades_its_own_state():
     model.old = 7
     train(model, linear_events(30))
     state = model.__getstate__()
-    assert state["versions"] == {"CompiledLearner": 2, "Second": 2}
+    assert state["versions"] == {"CompiledLearner": 2, "SelfTuning": 2, "Second": 2}
     del state["learned"]["seen"]
-    (older := object.__new__(Second)).__setstate__(state | {"versions": {}})
+    (older := object.__new__(Second)).__setstate__(state | {"versions": {"SelfTuning": 2}})
     assert (older.new, older.export_state()["seen"], older.weights) == (7, 30, model.weights)
     with pytest.raises(ValueError, match="newer code"):
         older.__setstate__(state | {"versions": {"Second": 3}})

@@ -18,6 +18,7 @@ def ratio(numerator: float, denominator: float) -> float:
     return numerator / denominator if denominator > 0 else 0.0
 
 
+@step
 def cell_of(alert: Any, positive: Any) -> Any:
     """The position of a decision, or of each in an array, among tp, fp, fn and tn."""
     return 2 * (1 - alert) + (1 - positive)

@@ -35,7 +35,17 @@ class Scorer(Stateful, base.MiniBatchClassifier):
     """
 
     shortcuts = dict.fromkeys(
-        ["bounded", "vectorised", "learns", "checked_score", "serve", "teach", "score_rows", "replay"],
+        [
+            "bounded",
+            "vectorised",
+            "learns",
+            "checked_score",
+            "serve",
+            "teach",
+            "score_rows",
+            "replay",
+            "settle_down",
+        ],
         ("score_one", "learn_one"),
     )
     transient: ClassVar[Names] = ("labels",)
@@ -119,6 +129,13 @@ class Scorer(Stateful, base.MiniBatchClassifier):
                 self.teach(
                     events[row], bool(replay.positives[row]), float(replay.weights[row]), memos[row], {}
                 )
+
+    def settle_down(self) -> tuple[np.ndarray, np.ndarray] | None:
+        """Switch for good to the weights that have done best in the long run, if there are such.
+
+        Then returns some scores, and the weight of negatives and of positives that got each of them.
+        """
+        return None
 
     def export_state(self) -> dict[str, Any]:
         return {"labels": self.labels.export()}

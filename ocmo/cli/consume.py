@@ -58,6 +58,12 @@ def register(commands: Any) -> None:
     )
     add("--missing", metavar="LABEL", help="the label of an event that got none; by default it is dropped")
     add("--positive", metavar="LABEL", help="the positive label; the usual pairs need none")
+    add(
+        "--no-wait",
+        dest="wait",
+        action="store_false",
+        help="learn a label as it comes, if both classes are reported",
+    )
     add("--explore", metavar="SHARE", type=float, default=0.0, help="if only alerts get labels: share to add")
     add("--seed", metavar="N", type=int, default=0, help="for --explore (default: 0)")
     add(
@@ -171,5 +177,5 @@ def _joiner(options: argparse.Namespace, start: PerKey | None) -> LabelJoiner:
 
     model = new_model(options) if start is None else classifier_of(start.template)
     missing = missing_label(options, model, None if start is None else start.reading.get("positive"))
-    settings = {name: getattr(options, name) for name in ("explore", "seed", "max_pending")}
+    settings = {name: getattr(options, name) for name in ("wait", "explore", "seed", "max_pending")}
     return LabelJoiner(model, options.window, missing, **settings)

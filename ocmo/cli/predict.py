@@ -23,12 +23,16 @@ def register(commands: Any) -> None:
         help="write a score and a decision for each row of a file",
         usage="%(prog)s MODEL FILE [options]",
         description="Write CSV with a score and a decision for each row, in order. The file is read as the "
-        "training file was, and needs no labels. The model learns nothing.",
+        "training file was, and needs no labels. The model learns nothing, and uses its steady weights and "
+        "threshold.",
         epilog="example: ocmo predict fraud.ocmo today.csv --keep id --output alerts.csv",
     )
     parser.add_argument("model", metavar="MODEL", help="a file from `ocmo evaluate --save` or ocmo.save")
     add_file_options(parser, labelled=False)
     add_pickle_option(parser)
+    parser.add_argument(
+        "--live", action="store_true", help="use the weights and threshold of the moment it was saved"
+    )
     output = parser.add_argument_group("output")
     output.add_argument(
         "--keep", metavar="COL", action="append", default=[], help="copy a column, such as an id; repeatable"
@@ -55,6 +59,7 @@ def _predictions(options: argparse.Namespace, progress: bool | None) -> Iterator
     from ocmo.replay import Replayer
 
     model, like = load_classifier(options.model, options.allow_pickle)
+    model = model if options.live else model.steady()
     source = source_of(options, like=like, keep=options.keep, labelled=False)
     names = source.label_names
     # The header waits for the first rows, so that a file which cannot be read leaves no output.

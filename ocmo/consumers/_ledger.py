@@ -15,10 +15,13 @@ from ocmo._kernels.records import checked_array
 from ocmo.base import Served
 from ocmo.common.checks import check_weights
 
-# Why an id is remembered without its event.
-LEARNED, UNSAMPLED = 0, 1
+# Why an id is remembered without its event. The last two were learned before their window had passed.
+LEARNED, UNSAMPLED, LEARNED_NEGATIVE, LEARNED_POSITIVE = range(4)
 # The columns in which the rest of a `Served` is saved.
 _SERVED = {"alert": "alerts", "at": "times", "rule_memo": "rule_memos", "model_memo": "model_memos"}
+# A silence this many times the longest so far is a leap. It takes this many pending events to tell.
+_LEAP, _BUSY = 100, 100
+IN_DOUBT = 1e308
 
 
 @dataclass(slots=True)
@@ -37,10 +40,19 @@ class Ledger:
     """Three queues in order of arrival, whose entries each stay for one window."""
 
     def __init__(self) -> None:
-        self.clock = -math.inf
+        self.clock, self.longest_gap = -math.inf, 0.0
+        # What new entries get: the clock, or `IN_DOUBT` while a leap of it is.
+        self.stamp = self.clock
         self.pending: OrderedDict[Hashable, Pending] = OrderedDict()
         self.early_labels: OrderedDict[Hashable, tuple[float, bool]] = OrderedDict()
         self.closed: OrderedDict[Hashable, tuple[float, int]] = OrderedDict()
+
+    def is_leap(self, now: float, window: float) -> bool:
+        """Whether a time would close every window, and is so far ahead that it is likelier to be a fault."""
+        gap, usual = now - self.clock, self.longest_gap
+        if len(self.pending) < _BUSY or usual == 0:
+            usual = _LEAP * max(usual, window)
+        return bool(self.pending) and gap > window and gap > _LEAP * usual > 0
 
     def changes_by(self, now: float, window: float) -> bool:
         """Whether an event comes due by this time."""
@@ -59,7 +71,7 @@ class Ledger:
         return due
 
     def close(self, id: Hashable, reason: int, cap: int) -> None:
-        self.closed[id] = self.clock, reason
+        self.closed[id] = self.stamp, reason
         if len(self.closed) > cap:
             self.closed.popitem(last=False)
 
@@ -68,13 +80,15 @@ class Ledger:
         _drop_older(self.closed, before)
         return _drop_older(self.early_labels, before) if self.early_labels else 0
 
-    def set_back(self, clock: float) -> None:
-        self.clock = clock
-        for event in self.pending.values():
-            event.since = min(event.since, clock)
+    def set_clock(self, clock: float) -> None:
+        """The newest entries, if they are stamped later than this, count as having come now."""
+        self.clock = self.stamp = clock
+        for event in itertools.takewhile(lambda event: event.since > clock, reversed(self.pending.values())):
+            event.since = clock
         queues: list[OrderedDict[Hashable, Any]] = [self.early_labels, self.closed]
         for queue in queues:
-            queue.update([(id, (min(since, clock), value)) for id, (since, value) in queue.items()])
+            newest = itertools.takewhile(lambda item: item[1][0] > clock, reversed(queue.items()))
+            queue.update([(id, (clock, value)) for id, (_, value) in newest])
 
     def export(self) -> dict[str, Any]:
         """By column, which is several times faster to encode than by event."""
@@ -82,6 +96,7 @@ class Ledger:
         numbers = [(e.since, e.served.score, e.served.threshold, e.weight, e.explored) for e in events]
         return {
             "clock": None if self.clock == -math.inf else self.clock,
+            "longest_gap": self.longest_gap,
             "pending": {
                 "ids": list(self.pending),
                 "numbers": np.array(numbers, dtype=np.float64).reshape(-1, 5),
@@ -96,6 +111,7 @@ class Ledger:
     def restore(self, exported: Mapping[str, Any]) -> None:
         clock, pending = exported["clock"], exported["pending"]
         self.clock = -math.inf if clock is None else float(checked_array("clock", clock, (), np.dtype(float)))
+        self.stamp, self.longest_gap = self.clock, float(exported["longest_gap"])
         numbers = checked_array("pending", pending["numbers"], (len(pending["ids"]), 5), np.dtype(float))
         check_weights(numbers[:, 3], len(numbers))
         columns = (pending[column] for column in ("ids", "labels", *_SERVED.values()))

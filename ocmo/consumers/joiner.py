@@ -14,6 +14,7 @@ from ocmo.base import Served, Stateful
 from ocmo.base.calls import tolerant
 from ocmo.classifier import ThresholdClassifier
 from ocmo.common.checks import (
+    FLAG,
     HASHABLE,
     MAX_WEIGHT,
     Allowed,
@@ -25,7 +26,7 @@ from ocmo.common.checks import (
 )
 from ocmo.common.times import DURATION, NUMBER, read_time
 from ocmo.consumers._bias import BiasWatch, draw
-from ocmo.consumers._ledger import LEARNED, UNSAMPLED, Ledger, Pending
+from ocmo.consumers._ledger import IN_DOUBT, LEARNED_NEGATIVE, UNSAMPLED, Ledger, Pending
 from ocmo.metrics import AlertRate
 from ocmo.thresholds.compiled import OBSERVED
 
@@ -35,11 +36,20 @@ Time = float | datetime.datetime
 
 _COUNTERS = (
     *("events", "alerts", "explored", "learned", "unlabelled", "failed", "overflow", "repeated_ids"),
-    *("out_of_order", "clock_resets", "repeated_labels", "corrected_labels", "early_labels", "late_labels"),
+    *(
+        "out_of_order",
+        "stray_times",
+        "clock_resets",
+        "repeated_labels",
+        "corrected_labels",
+        "early_labels",
+        "late_labels",
+    ),
     *("unsampled_labels", "unmatched_labels"),
 )
-# When this many events in a row are over a window old, it is the clock that is wrong.
-_STALE_RUN = 100
+# It is the clock that is wrong, once so many events in a row are over a window old, and so large a share of
+# those pending; or once so many calls in a row have leapt ahead of it.
+_STALE_RUN, _STALE_SHARE, _LEAP_RUN = 100, 0.9, 20
 
 
 class Decision(NamedTuple):
@@ -56,7 +66,7 @@ class LabelJoiner(Stateful):
 
     Each event is learned once its window has passed, in the order of arrival and with the decision that
     was served, so labels that come sooner for one class cannot bias the threshold. The clock is the
-    latest time given to any call. Threads may share a joiner, since each call holds a lock.
+    latest time given to any call, strays aside. Threads may share a joiner, since each call holds a lock.
 
     Parameters
     ----------
@@ -67,6 +77,9 @@ class LabelJoiner(Stateful):
         times (seconds for datetimes).
     missing
         The label of an event that has none by then, or None to drop such an event.
+    wait
+        If False, an event is learned as soon as its label comes. That is sound only where both classes
+        are reported, and about equally fast.
     explore
         For when only alerts get a label: the share of other events to alert on as well. They are
         learned with weight `1 / explore`, and stand in for the rest, which are not learned.
@@ -90,12 +103,13 @@ class LabelJoiner(Stateful):
 
     state_version = 2
     transient = (
-        *("lock", "_ledger", "_watch", "_counts", "_time_kind", "_stale_run"),
+        *("lock", "_ledger", "_watch", "_counts", "_time_kind", "_stale_run", "_leap_run"),
         *("_rejected", "_reported", "_missing_side", "_serve", "_learn"),
     )
     model = Setting(instance_of(ThresholdClassifier, "an ocmo.ThresholdClassifier"), mutable=False)
     window = Setting(DURATION)
     missing = Setting(HASHABLE)
+    wait = Setting(FLAG)
     explore = Setting(
         Allowed(
             "0, or a share from 1e-6 to 1", lambda share: share == 0 or number(1e-6, 1).contains(share), float
@@ -110,6 +124,7 @@ class LabelJoiner(Stateful):
         window: float | datetime.timedelta,
         missing: Any = None,
         *,
+        wait: bool = True,
         explore: float = 0.0,
         seed: int = 0,
         max_pending: int = 1_000_000,
@@ -117,6 +132,7 @@ class LabelJoiner(Stateful):
         self.model = model
         self.window = window
         self.missing = missing
+        self.wait = wait
         self.explore = explore
         self.seed = seed
         self.max_pending = max_pending
@@ -125,7 +141,7 @@ class LabelJoiner(Stateful):
         self._ledger, self._watch = Ledger(), BiasWatch()
         self._counts = dict.fromkeys(_COUNTERS, 0)
         self._time_kind: str | None = None
-        self._stale_run = 0
+        self._stale_run = self._leap_run = 0
         # These two belong to the process, and are not saved.
         self._rejected = 0
         self._reported: set[str] = set()
@@ -154,17 +170,17 @@ class LabelJoiner(Stateful):
                 now, kind = self._checked(id, at)
                 weight = w if type(w) is float and w == 1.0 else check_weight(w)
                 is_repeat = id in ledger.pending or id in ledger.closed
-                if is_repeat or ledger.changes_by(now, self.window):
+                if moves_first := is_repeat or ledger.changes_by(now, self.window):
                     model.predict_one(x)  # It checks x, before anything is learned.
-                    self._advance(now, kind)
+                    self._tell_time(now, kind)
                     if id in ledger.pending or id in ledger.closed:
                         return self._repeat(id, x)
                 served = self._serve(x, at=now, w=weight)
             except Exception:
                 self._rejected += 1
                 raise
-            if now != ledger.clock:
-                self._advance(now, kind)
+            if not moves_first:
+                self._tell_time(now, kind)
             if now < ledger.clock or self._stale_run:
                 self._note_order(now)
             event = self._pending(id, x, served, weight)
@@ -197,23 +213,27 @@ class LabelJoiner(Stateful):
             return self._label_side(id, positive, now, kind)
 
     def _label_side(self, id: Hashable, positive: bool, now: float, kind: str = NUMBER) -> str:
-        if now != self._ledger.clock:
+        if now != self._ledger.clock or self._leap_run:
             self._counts["out_of_order"] += now < self._ledger.clock
-            self._advance(now, kind)
+            self._tell_time(now, kind)
         outcome = self._join(id, positive)
         if outcome not in ("joined", "waiting"):
             self._counts[f"{outcome}_labels"] += 1
         return outcome
 
     def advance(self, at: Time) -> None:
-        """Move the clock to `at` and learn what is due, as on a stream that has gone quiet."""
+        """Move the clock to `at` and learn what is due, as on a stream that has gone quiet.
+
+        This time is trusted, however far ahead it is.
+        """
         with self.lock:
-            self._advance(*self._checked("", at))
+            now, self._time_kind = self._checked("", at)
+            self._advance(now)
 
     def flush(self) -> None:
         """Learn all pending events now, as if their windows had passed: for the end of a stream."""
         with self.lock:
-            self._learn_due(math.inf)
+            self._learn_events(self._ledger.take_due(math.inf, self.max_pending))
 
     def stats(self) -> dict[str, Any]:
         """The model's `stats()`, with `events` and `alert_rate` of the answers given, and the counters."""
@@ -244,26 +264,43 @@ class LabelJoiner(Stateful):
         lag = self._ledger.clock - now
         self._counts["out_of_order"] += lag > 0
         self._stale_run = self._stale_run + 1 if lag > self.window else 0
-        if self._stale_run >= _STALE_RUN:
-            self._ledger.set_back(now)
-            self._stale_run = 0
+        if self._stale_run >= max(_STALE_RUN, _STALE_SHARE * len(self._ledger.pending)):
+            self._ledger.set_clock(now)
+            self._stale_run, self._ledger.longest_gap = 0, 0.0
             self._count("clock_resets", f"the clock was {lag:g} ahead of the events, and has been set back")
 
-    def _advance(self, now: float, kind: str) -> None:
+    def _tell_time(self, now: float, kind: str) -> None:
         ledger, self._time_kind = self._ledger, kind
-        if now <= ledger.clock:
+        gap = now - ledger.clock
+        if gap > self.window and self._leap_run < _LEAP_RUN - 1 and ledger.is_leap(now, self.window):
+            self._leap_run, ledger.stamp = self._leap_run + 1, IN_DOUBT
+            return self._count(
+                "stray_times", f"a time is {gap:g} ahead of the clock, which waits for more like it"
+            )
+        if ledger.longest_gap < gap < math.inf:
+            ledger.longest_gap = gap
+        self._advance(now)
+
+    def _advance(self, now: float) -> None:
+        ledger = self._ledger
+        if self._leap_run:
+            self._leap_run = 0
+            ledger.set_clock(max(now, ledger.clock))
+        elif now <= ledger.clock:
             return
-        ledger.clock, before = now, now - self.window
+        else:
+            ledger.clock = ledger.stamp = now
+        before = ledger.clock - self.window
         if unmatched := ledger.forget(before):
             self._counts["unmatched_labels"] += unmatched
-        self._learn_due(before)
+        self._learn_events(ledger.take_due(before, self.max_pending))
 
     def _pending(self, id: Hashable, x: Any, served: Served, weight: float) -> Pending:
         explored = False
         if self.explore and not served.alert:
             explored = draw(self.seed, id) < self.explore
             weight = min(weight / self.explore, MAX_WEIGHT) if explored else 0.0
-        return Pending(x, self._ledger.clock, served, weight, explored, None)
+        return Pending(x, self._ledger.stamp, served, weight, explored, None)
 
     def _answer(self, event: Pending) -> Decision:
         served = event.served
@@ -286,15 +323,20 @@ class LabelJoiner(Stateful):
         else:
             event.x = event.x.copy() if type(event.x) is dict else _copied(event.x)
             ledger.pending[id] = event
+            if not self.wait and event.positive is not None:
+                self._learn_now(id, event.positive)
 
     def _join(self, id: Hashable, positive: bool) -> str:
         ledger = self._ledger
         if (event := ledger.pending.get(id)) is not None:
             previous, event.positive = event.positive, positive
+            if not self.wait:
+                self._learn_now(id, positive)
         elif id in ledger.closed:
-            return "late" if ledger.closed[id][1] == LEARNED else "unsampled"
+            outcomes = {UNSAMPLED: "unsampled", LEARNED_NEGATIVE + positive: "repeated"}
+            return outcomes.get(ledger.closed[id][1], "late")
         else:
-            since, previous = ledger.early_labels.get(id, (ledger.clock, None))
+            since, previous = ledger.early_labels.get(id, (ledger.stamp, None))
             ledger.early_labels[id] = since, positive
             if len(ledger.early_labels) > self.max_pending:
                 ledger.early_labels.popitem(last=False)
@@ -303,8 +345,12 @@ class LabelJoiner(Stateful):
             return "waiting" if event is None else "joined"
         return "repeated" if previous == positive else "corrected"
 
-    def _learn_due(self, before: float) -> None:
-        if not (due := self._ledger.take_due(before, self.max_pending)):
+    def _learn_now(self, id: Hashable, positive: bool) -> None:
+        self._ledger.close(id, LEARNED_NEGATIVE + positive, self.max_pending)
+        self._learn_events([self._ledger.pending.pop(id)])
+
+    def _learn_events(self, due: list[Pending]) -> None:
+        if not due:
             return
         model, counts, problem = self.model, self._counts, None
         is_watched = not (self.explore or _needs_no_labels(model.rule))
@@ -323,7 +369,7 @@ class LabelJoiner(Stateful):
             else:
                 counts["learned"] += 1
         if problem and self._report("bias", problem):
-            warnings.warn(f"LabelJoiner: {problem}", stacklevel=4)
+            warnings.warn(f"LabelJoiner: {problem}", stacklevel=5)
 
     def _count(self, counter: str, trouble: str) -> None:
         self._counts[counter] += 1
@@ -350,6 +396,7 @@ class LabelJoiner(Stateful):
             "watch": dataclasses.asdict(self._watch),
             "time_kind": self._time_kind,
             "stale_run": self._stale_run,
+            "leap_run": self._leap_run,
         }
 
     def restore_state(self, learned: Mapping[str, Any]) -> None:
@@ -357,10 +404,14 @@ class LabelJoiner(Stateful):
         self._counts = {name: int(learned["counts"][name]) for name in _COUNTERS}
         self._watch = BiasWatch(**{name: int(count) for name, count in learned["watch"].items()})
         self._time_kind, self._stale_run = learned["time_kind"], int(learned["stale_run"])
+        self._leap_run = int(learned["leap_run"])
+        self._ledger.stamp = IN_DOUBT if self._leap_run else self._ledger.clock
 
     @staticmethod
     def upgrade_state(state: dict[str, Any], version: int) -> None:
-        """Version 2 keeps all of each `Served`, where version 1 had its score and threshold."""
+        """Version 2 doubts leaps of the clock, and keeps more of a `Served` than its score and threshold."""
+        counts = state["learned"]["counts"] | {"stray_times": 0}
+        state["learned"] |= {"longest_gap": 0.0, "leap_run": 0, "counts": counts}
         pending = state["learned"]["pending"] = dict(state["learned"]["pending"])
         _, scores, thresholds, *_ = pending["numbers"].T
         memo = OBSERVED if _needs_no_labels(state["settings"]["model"].rule) else None

@@ -18,9 +18,9 @@ from ocmo._kernels.lanes import Lanes
 from ocmo._kernels.records import Fields, doubles
 from ocmo.cpe._scaling import SCALING, is_informative, standardised
 
-# A column a learner. The last two let old gradients fade, so they never slow down and can follow drift.
+# A column a learner. Those that let old gradients fade never slow down, and so can follow drift.
 _RATES = (0.25, 0.5, 1.0, 2.0, 4.0, 8.0, 1.0, 24.0)
-_RETENTION = (1.0, 1.0, 1.0, 1.0, 1.0, 1.0, 0.999, 1.0)
+_RETENTION = (1.0, 1.0, 1.0, 0.99999, 0.9999, 0.9999, 0.999, 1.0)
 _INTERCEPT_RATES = (0.5, 0.5, 0.5, 0.5, 1.0, 1.0, 0.5, 4.0)
 _INTERCEPT_RETENTION = (1.0, 1.0, 1.0, 1.0, 1.0, 1.0, 0.99, 0.99)
 _N_EXPERTS = 2 * len(_RATES)
@@ -32,6 +32,7 @@ _RECENCY = 2.0  # An average weighs a feature's n-th update by about n to this p
 _EARLY_SHARE, _MIN_SHARE = 0.01, 1e-6
 # These keep every product finite, and the sum of the likelihoods above zero.
 _MAX_RELATIVE_WEIGHT, _MAX_EVIDENCE, _MAX_MARGIN = 1e4, 20.0, 30.0
+_BINS, _BINS_PER_UNIT = 256, 8.0  # Of log odds.
 
 
 def _per_learner(dtype: str, *names: str) -> Fields:
@@ -44,6 +45,9 @@ STATE: Fields = [
     *_per_learner("f4", "intercepts", "intercept_averages", "intercept_squares"),
     *_per_learner("f8", "trust", "average_trust"),
 ]
+# The mix of the averages that has done best in the long run, and each class's weight by its margin.
+STEADY: Fields = [*_per_learner("f8", "steady_trust"), ("steady_counts", "f8", (_BINS, 2))]
+MEMO: Fields = _per_learner("f4", "served_latest", "served_averaged")
 
 
 @step
@@ -65,6 +69,26 @@ def margins(state: Record, table: np.ndarray, slots: Any, values: np.ndarray) ->
 @step
 def mixed(state: Record, latest: Lanes, averaged: Lanes) -> float:
     return lanes.total(lanes.load(state.trust) * latest + lanes.load(state.average_trust) * averaged)
+
+
+@step
+def remember(state: Record, latest: Lanes, averaged: Lanes) -> None:
+    lanes.store(state.served_latest, latest)
+    lanes.store(state.served_averaged, averaged)
+
+
+@step
+def steady_margin(state: Record, averaged: Lanes) -> float:
+    return lanes.total(lanes.load(state.steady_trust) * averaged)
+
+
+@step
+def count_steady(state: Record, margin: float, positive: bool, weight: float) -> None:
+    """Later events count for more, as they do in the averages."""
+    position = margin * _BINS_PER_UNIT + _BINS / 2
+    state.steady_counts[int(min(position, _BINS - 1)) if position > 0 else 0, int(positive)] += (
+        weight * state.events
+    )
 
 
 @step
@@ -93,8 +117,16 @@ def judge(state: Record, latest: Lanes, averaged: Lanes, positive: bool, weight:
     sign = 1.0 if positive else -1.0
     odds, average_odds = _odds_against(latest, sign), _odds_against(averaged, sign)
     share = max(_EARLY_SHARE / state.events, _MIN_SHARE) / _N_EXPERTS
-    trust = (lanes.load(state.trust) + share) * _likelihood(odds, weight)
-    average_trust = (lanes.load(state.average_trust) + share) * _likelihood(average_odds, weight)
+    likelihood, average_likelihood = _likelihood(odds, weight), _likelihood(average_odds, weight)
+    steady = (lanes.load(state.steady_trust) + share / state.events) * average_likelihood
+    lanes.store(state.steady_trust, steady * (1 / lanes.total(steady)))
+    if state.has_memo:  # A quick expert shines on a label that it gets at once, so judge what was served.
+        likelihood = _likelihood(_odds_against(lanes.double(lanes.load(state.served_latest)), sign), weight)
+        average_likelihood = _likelihood(
+            _odds_against(lanes.double(lanes.load(state.served_averaged)), sign), weight
+        )
+    trust = (lanes.load(state.trust) + share) * likelihood
+    average_trust = (lanes.load(state.average_trust) + share) * average_likelihood
     scale = 1 / lanes.total(trust + average_trust)
     lanes.store(state.trust, trust * scale)
     lanes.store(state.average_trust, average_trust * scale)
@@ -146,3 +178,9 @@ def mixed_weights(state: Record, rows: np.ndarray) -> np.ndarray:
 
 def mixed_intercept(state: Record) -> float:
     return float(state["intercepts"] @ state["trust"] + state["intercept_averages"] @ state["average_trust"])
+
+
+def steady_scores(state: Record) -> tuple[np.ndarray, np.ndarray]:
+    """A fine grid of scores, and the weight of negatives and of positives at each."""
+    margins = ((np.arange(4 * _BINS) + 0.5) / 4 - _BINS / 2) / _BINS_PER_UNIT
+    return 1 / (1 + np.exp(-margins)), np.repeat(state["steady_counts"], 4, axis=0)

@@ -22,12 +22,12 @@ from ocmo.cpe._table import FeatureTable
 from ocmo.cpe.kernels import LearnerKernels
 from ocmo.features.watch import Watch
 
-_NO_STEPS = np.empty(0, np.int64)
+_NO_STEPS, _NO_MEMOS = np.empty(0, np.int64), np.empty((0, 0), np.float32)
 
 
 class CompiledLearner(Learner):
     state_version = 2
-    transient: ClassVar[Names] = ("_table", "_states", "_watch")
+    transient: ClassVar[Names] = ("_table", "_states", "_watch", "_memo", "_memo_bytes")
     bounded = vectorised = True
     _kernels: ClassVar[LearnerKernels]
 
@@ -38,6 +38,8 @@ class CompiledLearner(Learner):
         self.hash_bits = hash_bits
         self._table = FeatureTable(self._kernels.row_type, self.hash_bits)
         self._states = np.zeros(1, self._kernels.state_type)
+        self._memo = self._states.view(np.float32)[: self._kernels.memo_size]
+        self._memo_bytes: Any = self._memo.view(np.uint8).data
         self._watch = Watch(self._table, self._states["seen"])
         self.configure()
 
@@ -60,16 +62,22 @@ class CompiledLearner(Learner):
         return CompiledLearner.checked_score(self, x, kwargs)
 
     def checked_score(self, x: Any, kwargs: Mapping[str, Any]) -> float:
-        score = self._kernels.one(x, self._table.layout, self._states, False, 0.0, True)
+        score = self._kernels.one(x, self._table.layout, self._states, False, 0.0, False, True)
         return score if score >= 0.0 else self._retry(score, x, False, 0.0)
 
+    def serve(self, x: Any, at: float | None, kwargs: Mapping[str, Any]) -> tuple[float, Any]:
+        return self.checked_score(x, kwargs), self._memo_bytes.hex() or None
+
     def _teach(self, x: Any, positive: bool, w: float, memo: Any, kwargs: Mapping[str, Any]) -> float:
-        score = self._kernels.one(x, self._table.layout, self._states, positive, w, True)
-        return score if score >= 0.0 else self._retry(score, x, positive, w)
+        # Another model may have served it.
+        if has_memo := (type(memo) is str and len(memo) == 2 * len(self._memo_bytes)):
+            self._memo_bytes[:] = bytes.fromhex(memo)
+        score = self._kernels.one(x, self._table.layout, self._states, positive, w, has_memo, True)
+        return score if score >= 0.0 else self._retry(score, x, positive, w, has_memo)
 
     teach = _teach
 
-    def _retry(self, outcome: float, x: Any, positive: bool, w: float) -> float:
+    def _retry(self, outcome: float, x: Any, positive: bool, w: float, has_memo: bool = False) -> float:
         """Do in Python what the kernel could not, which is rare once the features are known."""
         if outcome == UNREADABLE:
             x = self._table.readable(x)
@@ -81,9 +89,11 @@ class CompiledLearner(Learner):
             self._table.admit(x)
         if not READS_OBJECTS:
             replay = Replay(Keyed.of_events([x]), np.array([positive]), np.array([w]))
+            if has_memo:
+                replay.steps, replay.memos["model"] = np.array([~0]), self._memo[None].copy()
             self._run(replay, grow=False)
             return float(replay.scores[0])
-        score = self._kernels.one(x, self._table.layout, self._states, positive, w, False)
+        score = self._kernels.one(x, self._table.layout, self._states, positive, w, has_memo, False)
         if score < 0.0:
             raise RuntimeError("the event or the model changed while the event was being read")
         return score
@@ -101,7 +111,8 @@ class CompiledLearner(Learner):
     def _run(self, replay: Replay, grow: bool) -> None:
         rows = self._table.locate(replay.rows, grow=grow)
         run = self._kernels.sparse if isinstance(rows, tuple) else self._kernels.dense
-        events = read_only(replay.positives), read_only(replay.weights), replay.scores
+        memos = _NO_MEMOS if replay.steps is None else replay.memo("model", np.float32, len(self._memo))
+        events = read_only(replay.positives), read_only(replay.weights), replay.scores, memos, self._memo
         if len(replay):
             run(
                 self._states,

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -66,23 +66,36 @@ def _sparse_row(table: np.ndarray, rows: Any, row: int) -> tuple[np.ndarray, np.
 
 
 class LearnerKernels:
-    """`row` is the state of one feature. `learned` is saved too; `settings` come from the arguments."""
+    """`row` is the state of one feature. `learned` is saved too; `settings` come from the arguments.
+
+    The score step may write the `memo` fields, all of single precision. They are kept with a decision,
+    and if `state.has_memo` the learn step finds them as they were.
+    """
 
     def __init__(
-        self, name: str, score: ScoreStep, learn: LearnStep, *, row: Fields, learned: Fields, settings: Fields
+        self,
+        name: str,
+        score: ScoreStep,
+        learn: LearnStep,
+        *,
+        row: Fields,
+        learned: Fields,
+        settings: Fields,
+        memo: Sequence[Any] = (),
     ) -> None:
         self._name = name
         self.row_type = record_type(row)
         learned = [*learned, ("seen", "i8")]
-        self.state_type = record_type(learned, settings)
+        self.state_type = record_type(list(memo), learned, settings, [("has_memo", "i8")])
+        self.memo_size = record_type(list(memo)).itemsize // 4
         self.learned = field_names(learned)
 
         @step
         def advance(
-            state: Record, table: Any, slots: Any, values: Any, positive: bool, weight: float
+            state: Record, table: Any, slots: Any, values: Any, positive: bool, weight: float, has_memo: bool
         ) -> float:
             if weight > 0:
-                state.seen += 1
+                state.seen, state.has_memo = state.seen + 1, has_memo
                 return learn(state, table, slots, values, positive, weight)
             return score(state, table, slots, values)
 
@@ -96,7 +109,9 @@ class LearnerKernels:
             return lambda *_: UNREADABLE
         advance = self._advance
 
-        def one(x: Any, layout: Any, states: np.ndarray, positive: bool, weight: float, wary: bool) -> float:
+        def one(
+            x: Any, layout: Any, states: np.ndarray, positive: bool, weight: float, has_memo: bool, wary: bool
+        ) -> float:
             size = event_size(x)
             if size < 0:
                 return UNREADABLE
@@ -109,11 +124,13 @@ class LearnerKernels:
             count = read_event(x, layout, weight > 0, wary, states[0].seen, slots, values)
             result = float(count)
             if count >= 0:
-                result = advance(states[0], layout[0], slots[:count], values[:count], positive, weight)
+                result = advance(
+                    states[0], layout[0], slots[:count], values[:count], positive, weight, has_memo
+                )
             cpython.free(scratch)
             return result
 
-        arguments = object, event_layout(self.row_type), self.state_type, bool, float, bool
+        arguments = object, event_layout(self.row_type), self.state_type, bool, float, bool, bool
         return event_kernel(one, *arguments, variant=self._name)
 
     @cached_property
@@ -129,17 +146,25 @@ class LearnerKernels:
         advance = self._advance
 
         def replay(states: Any, table: Any, rows: Any, events: Any, steps: Any) -> None:
-            positives, weights, scores = events
+            positives, weights, scores, memos, memo = events
             n_rows = min(len(positives), len(weights), len(scores), count_rows(rows))
             is_late = len(steps) > 0
+            n_rows, memo_size = (
+                min(n_rows, len(memos)) if is_late else n_rows,
+                min(len(memo), memos.shape[1]) * is_late,
+            )
             for position in range(len(steps) if is_late else n_rows):
                 step = steps[position] if is_late else position
                 row = max(step, ~step)
                 if row < n_rows:
                     slots, values = row_at(table, rows, row)
                     weight = 0.0 if is_late and step >= 0 else weights[row]
-                    score = advance(states[0], table, slots, values, positives[row], weight)
+                    for k in range(memo_size * (step < 0)):
+                        memo[k] = memos[row, k]
+                    score = advance(states[0], table, slots, values, positives[row], weight, is_late)
                     if step >= 0:
                         scores[row] = score
+                        for k in range(memo_size):
+                            memos[row, k] = memo[k]
 
         return kernel(replay, variant=f"{kind}_{self._name}")

@@ -9,7 +9,7 @@ from ocmo._kernels import Record, step
 from ocmo._kernels.access import entry_at, is_spare, row_length, slot_at
 from ocmo.cpe import _experts as experts
 from ocmo.cpe._scaling import centres_and_units, observe, standardised
-from ocmo.cpe.compiled import CompiledLearner
+from ocmo.cpe._tuning import SelfTuning
 from ocmo.cpe.kernels import LearnerKernels
 from ocmo.cpe.links import sigmoid
 
@@ -17,6 +17,7 @@ from ocmo.cpe.links import sigmoid
 @step
 def _score(state: Record, table: np.ndarray, slots: Any, values: np.ndarray) -> float:
     latest, averaged, _ = experts.margins(state, table, slots, values)
+    experts.remember(state, latest, averaged)
     return sigmoid(experts.mixed(state, latest, averaged))
 
 
@@ -27,6 +28,7 @@ def _learn(
     latest, averaged, energy = experts.margins(state, table, slots, values)
     probability = sigmoid(experts.mixed(state, latest, averaged))
     weight = experts.count_event(state, weight)
+    experts.count_steady(state, experts.steady_margin(state, averaged), positive, weight)
     errors = experts.judge(state, latest, averaged, positive, weight)
     rates = experts.feature_rates(energy)
     for k in range(row_length(table, slots, values)):
@@ -38,7 +40,7 @@ def _learn(
     return probability
 
 
-class Logistic(CompiledLearner):
+class Logistic(SelfTuning):
     """Logistic regression that tunes itself: no learning rate, no scaler, sparse or dense.
 
     Features are standardised as they arrive. Eight AdaGrad [^1] learners, from cautious to quick, and
@@ -69,7 +71,15 @@ class Logistic(CompiledLearner):
     [^2]: Herbster and Warmuth, 1998. Tracking the best expert.
     """
 
-    _kernels = LearnerKernels("logistic", _score, _learn, row=experts.ROW, learned=experts.STATE, settings=[])
+    _kernels = LearnerKernels(
+        "logistic",
+        _score,
+        _learn,
+        row=experts.ROW,
+        learned=experts.STATE + experts.STEADY,
+        settings=[],
+        memo=experts.MEMO,
+    )
 
     def __init__(self, *, hash_bits: int | None = None, pos_label: Any = None) -> None:
         super().__init__(hash_bits, pos_label)

@@ -14,7 +14,7 @@ from ocmo._kernels.records import Fields, doubles
 from ocmo.common.checks import Setting, integer
 from ocmo.cpe import _experts as experts
 from ocmo.cpe._scaling import is_informative, observe, standardised
-from ocmo.cpe.compiled import CompiledLearner
+from ocmo.cpe._tuning import SelfTuning
 from ocmo.cpe.kernels import LearnerKernels
 from ocmo.cpe.links import sigmoid
 
@@ -61,6 +61,7 @@ def _gated(state: Record, linear: float, nonlinear: float) -> float:
 @step
 def _score(state: Record, table: np.ndarray, slots: Any, values: np.ndarray) -> float:
     latest, averaged, _ = experts.margins(state, table, slots, values)
+    experts.remember(state, latest, averaged)
     hidden = _hidden_layer(state, table, slots, values)
     return _gated(state, experts.mixed(state, latest, averaged), _output(state, hidden))
 
@@ -97,6 +98,8 @@ def _learn(
     probability = _gated(state, linear, nonlinear)
 
     weight = experts.count_event(state, weight)
+    steady = experts.steady_margin(state, averaged)
+    experts.count_steady(state, steady + state.gate * (nonlinear - steady), positive, weight)
     errors = experts.judge(state, latest, averaged, positive, weight)
     rates = experts.feature_rates(energy)
     _teach_gate(state, weight * (positive - probability) * (nonlinear - linear))
@@ -114,7 +117,7 @@ def _learn(
     return probability
 
 
-class Network(CompiledLearner):
+class Network(SelfTuning):
     """A small neural network that tunes itself, for classes that no straight line separates.
 
     One layer of 64 ReLU units learns beside a `Logistic`, on the same standardised features. A gate
@@ -147,10 +150,12 @@ class Network(CompiledLearner):
         row=[*experts.ROW, *_per_unit("inputs", "input_squares"), KEY_HASH],
         learned=[
             *experts.STATE,
+            *experts.STEADY,
             *_per_unit("biases", "bias_squares", "outputs", "output_squares", "activity"),
             *doubles("offset", "offset_squares", "gate", "gate_squares"),
         ],
         settings=[("seed", "i8")],
+        memo=experts.MEMO,
     )
     seed = Setting(integer(0, 2**63 - 1), mutable=False)
 

@@ -59,7 +59,8 @@ class Player:
             positives[~chunk.is_blank] = given
             weights = weights * ~chunk.is_blank if missing is None else weights
         with replayer.labelled(labels):
-            replay, sources = Replay(replayer.rows_to_replay(chunk.X), positives, chunk.w), []
+            replay = Replay(replayer.rows_to_replay(chunk.X), positives, chunk.w)
+            sources: list[Any] = []
             if timing:
                 replay.times = timing.times
             if timing and self._clock.is_late:

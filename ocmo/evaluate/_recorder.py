@@ -104,7 +104,7 @@ class Recorder:
         )
 
     def _has_runs(self) -> bool:
-        both, first, second, neither = self._pairs
+        both, first, second, neither = self._pairs.tolist()
         spread = math.sqrt((both + first) * (second + neither) * (both + second) * (first + neither))
         correlation = ratio(both * neither - first * second, spread)
         return both >= 10 and correlation > max(_RUN_CORRELATION, _RUN_ERRORS / math.sqrt(self._n))

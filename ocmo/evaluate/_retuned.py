@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 
 from ocmo.evaluate._hindsight import ScoreSummary
 from ocmo.evaluate._player import Scored
-from ocmo.metrics import Metric
+from ocmo.metrics import Metric, RecallAtPrecision
 
 # In events; but on a long stream, where little changes in between, a share of those so far.
 _PERIOD, _PERIOD_SHARE = 500, 0.01
@@ -18,6 +20,9 @@ class RetunedCut:
         self._metric, self._known = metric, ScoreSummary(_CAPACITY)
         self._served, self._next_search = 0, _PERIOD
         self.threshold = 0.5
+        self._is_silent = isinstance(metric, RecallAtPrecision)  # Until its first search.
+        # An untrained model gives one score to all, which no one would tune on.
+        self._opening_score, self._opening_run, self._left_out = math.nan, 0, 0
 
     def decide(self, scored: Scored) -> np.ndarray:
         """Its alerts on a chunk whose scores are known."""
@@ -27,17 +32,30 @@ class RetunedCut:
             learned = ~replay.steps[replay.steps < 0]
             known_before = np.flatnonzero(replay.steps >= 0) - known_before
         known = [column[learned] for column in (replay.scores, replay.positives, replay.weights)]
+        known[2] = known[2] * self._are_trained(replay.scores[scored.first :], known[0])
         thresholds, taken = np.empty(count), 0
         start = 0
         while (stop := self._next_search - self._served) < count:
-            thresholds[start:stop] = self.threshold
+            thresholds[start:stop] = math.inf if self._is_silent else self.threshold
             self._known.add(*(column[taken : known_before[stop]] for column in known))
             start, taken = stop, known_before[stop]
             search = self._known.search(self._metric)
             if search.tp[-1] > 0 and search.fp[-1] > 0:
-                self.threshold = search.threshold(search.best)
+                self.threshold, self._is_silent = search.threshold(search.best), False
             self._next_search += max(_PERIOD, int(_PERIOD_SHARE * self._next_search))
-        thresholds[start:] = self.threshold
+        thresholds[start:] = math.inf if self._is_silent else self.threshold
         self._known.add(*(column[taken:] for column in known))
         self._served += count
         return replay.scores[scored.first :] > thresholds
+
+    def _are_trained(self, served: np.ndarray, learned: np.ndarray) -> np.ndarray | bool:
+        if self._served == 0:
+            self._opening_score = served[0]
+        if self._opening_run == self._served:
+            self._opening_run += int(np.append(served != self._opening_score, True).argmax())
+        if self._left_out >= self._opening_run:
+            return True
+        is_opening = learned == self._opening_score
+        is_opening &= self._left_out + np.cumsum(is_opening) <= self._opening_run
+        self._left_out += int(is_opening.sum())
+        return ~is_opening

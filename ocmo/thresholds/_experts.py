@@ -1,137 +1,93 @@
-"""How `Adaptive` pursues a metric: each memory proposes a cut, and the best record leads.
-
-Near its optimum any metric is `(1 - price) tp - price * fp`, where the price is the break-even
-probability at the decisions made. That gain adds up event by event, so it can both pick a cut from a
-histogram and rank the proposals by what they would have earned.
-"""
+"""How `Adaptive` pursues a metric: candidate cuts, each with a say by what it would have served."""
 
 from __future__ import annotations
 
 import math
 
 from ocmo._kernels import Record, lanes, step
-from ocmo._kernels.intrinsics import uint64
 from ocmo._kernels.records import Fields, doubles
-from ocmo.metrics.formulas import MCC, break_even
-from ocmo.thresholds import _odds, _sketch
-from ocmo.thresholds._sketch import HALF_LIVES, MEMORIES, NEGATIVE, POSITIVE
+from ocmo.base.confusion import cell_of
+from ocmo.metrics.formulas import MIN_RATE, break_even
+from ocmo.thresholds import _gains, _lateness, _odds, _sketch
+from ocmo.thresholds._sketch import HALF_LIVES, MEMORIES
 
-# One expert a memory, the model's own cut, and the favourite: a memory whose odds are kept up to date.
-_OWN_CUT, _FAVOURITE, _EXPERTS = MEMORIES, MEMORIES + 1, MEMORIES + 2
-
-
-def _per_expert(*names: str) -> Fields:
-    return [(name, "f8", (_EXPERTS,)) for name in names]
-
+# A candidate a memory; the papers' cut, the price itself; and the tracked memory with its odds corrected.
+CALIBRATED, _CORRECTED, _EXPERTS = MEMORIES, MEMORIES + 1, MEMORIES + 2
+_BALLOTS = tuple(float(1 << expert) for expert in range(_EXPERTS))
 
 EXPERTS: Fields = [
-    *doubles("price", "fast_positives", "slow_positives", "slow_events"),
-    ("leader", "i8"),
+    *doubles("price", "doubt", "fast_positives", "slow_positives", "slow_events"),
     ("recent", "f8", (4,)),  # tp, fp, fn and tn of the decisions made.
-    # `dissent` sums the squared weights of the events on which an expert and the favourite differed.
-    *_per_expert("cuts", "true_alerts", "false_alerts", "dissent", "standing"),
+    *((name, "f8", (_EXPERTS,)) for name in ("cuts", "true_alerts", "false_alerts", "say")),
     *_odds.ODDS,
 ]
 
 # The price and the fading of all tallies are brought up to date once in this many events.
 _TICK = 16
-_RECENT_KEPT = 0.5 ** (_TICK / 20_000)
-_RECORD_KEPT = 0.5 ** (_TICK / 1_500)
-_FAST_KEPT = 0.5 ** (_TICK / 32)
+# Half-lives of the decisions behind the price and of the candidates' records, in events of the rare class.
+_PRICE_HALF_LIFE, _RECORD_HALF_LIFE = 250.0, 400.0
+_SLOWER_FOR_MIN_RATE = 8.0
+# The modest classifier that the price counts on: its precision and recall are `_HOPE` times the root of the
+# share of positives, and more while those are few. A share of its decisions joins those that were made.
+_HOPE, _HOPE_SHARE = 0.7, 0.1
+# In log odds of say: for each unit of gain; for the two steadiest candidates; against one with few positives.
+_LEARNING_RATE, _HEAD_START, _INEXPERIENCE = 0.5, 1.0, 2.0
+# The papers' cut loses its say once the histogram has it this many standard errors behind.
+_TOLERATED_ERRORS = 2.0
+# A share of positives in the last few dozen events this many standard deviations off makes the past stale.
+_FAST_KEPT, _SHIFT_DEVIATIONS = 0.5 ** (_TICK / 32), 4.0
 _FAST_EVENTS = _TICK / (1 - _FAST_KEPT)
-
-# A share of positives this many standard deviations from the usual one means that the past is stale.
-_SHIFT_DEVIATIONS = 5.0
-_STALE_MEMORY = 2
-
-# The favourite needs this many positives, and then leads unless beaten by this many standard errors.
-_FAVOURITE_POSITIVES, _HANDICAP = 5, 0.7
-# With labels later than this many events, its quick reactions come too late to deserve a head start.
-_FAVOURITE_LAG = 100
-
-# This memory and longer ones are searched for the middle of the peak of gain, not for its noisy top.
-_FIRST_SMOOTHED = 2
+_STALE_PRICE_KEPT, _STALE_RECORD_KEPT = 0.25, 0.7
 
 
 @step
-def _gain_of_bin(state: Record, memory: int, k: int, price: float) -> float:
-    at = uint64(k)  # Unsigned, which spares the check for a negative index.
-    return (1 - price) * state.mass[memory, at, POSITIVE] - price * state.mass[memory, at, NEGATIVE]
+def _usual_share(state: Record) -> float:
+    return (state.slow_positives + 0.5) / (state.slow_events + 1)
 
 
 @step
-def best_gain(state: Record, memory: int, price: float) -> tuple[int, int, float]:
-    """The range of cuts that gain most, and that gain. Cut `k` alerts on bins `k` and up."""
-    last = _sketch.bin_count(state)
-    gain = best = 0.0
-    for k in range(last - 1, -1, -1):
-        gain += _gain_of_bin(state, memory, k, price)
-        if gain > best:
-            last, best = k, gain
-    first = last
-    while first > 0 and best + _gain_of_bin(state, memory, first - 1, price) == best:
-        first -= 1
-    return first, last, best
+def _papers_cut(state: Record) -> float:
+    return _sketch.natural_threshold(state) if state.unbounded else state.price
 
 
 @step
-def _middle_of_peak(state: Record, memory: int, price: float, top: int, best: float) -> int:
-    """The mean of the cuts that chance alone could have put below the `top`, weighted by their gain."""
-    unit, (tp, fp) = state.typical_weight, _sketch.above(state, memory, top)
-    # Noise lifts the top of a random walk on a parabola by the cube root of its length.
-    depth = min(2 * math.sqrt(price * (1 - price)) * unit * ((tp + fp) / unit) ** (1 / 3), best / 2)
-    height, area, moment = depth - best, 0.0, 0.0
-    for k in range(_sketch.bin_count(state) - 1, -1, -1):
-        height += _gain_of_bin(state, memory, k, price)
-        moment += area  # So each height is added once for every bin below its cut.
-        area += height if height > 0 else 0.0
-    if not 0 <= moment / area < _sketch.CAPACITY:
-        return top
-    middle = int(moment / area + 0.5)
-    between = 0.0
-    for k in range(min(middle, top), max(middle, top)):
-        between += _gain_of_bin(state, memory, k, price)
-    return middle if abs(between) < depth else top  # Not a valley between two peaks.
-
-
-@step
-def _propose(state: Record, expert: int) -> float:
-    if expert == _OWN_CUT:
-        return _sketch.natural_threshold(state)
+def propose(state: Record, expert: int) -> float:
     memory, price = expert, state.price
-    if expert == _FAVOURITE:
+    if expert == CALIBRATED:
+        return _papers_cut(state)
+    if expert == _CORRECTED:
         memory, price = _odds.TRACKED, _odds.corrected(state, price)
-    first, last, best = best_gain(state, memory, price)
-    if memory >= _FIRST_SMOOTHED and best > 0:
-        middle = _middle_of_peak(state, memory, price, last, best)
+    first, last, best = _gains.best_gain(state, memory, price)
+    if memory >= _odds.TRACKED and best > 0:  # The middle of a long memory's peak is steadier than its top.
+        middle = _gains.middle_of_peak(state, memory, price, last, best)
         if not first <= middle <= last:
             first = last = middle
     return _sketch.threshold_between(state, first, last)
 
 
 @step
-def _reprice(state: Record) -> None:
+def _reprice(state: Record, unit: float) -> None:
+    """A poor start would set a low price, whose flood of alerts keeps it low. So count on some skill."""
     tp, fp, fn, tn = state.recent[0], state.recent[1], state.recent[2], state.recent[3]
-    # A poor start would set a low price, whose flood of alerts keeps it low. So the price is taken as
-    # if some of the mistakes had been avoided: fewer as positives accumulate.
-    hope = min(1 / math.sqrt(state.positives + 1), 0.5)
-    if state.code == MCC:
-        # Its price soars when there are no alerts, which would keep it silent: add some at random.
-        chance = 0.25 * (tp + fn) / (tp + fp + fn + tn)
-        caught, cleared = (hope / 2 + chance) * fn, -chance * tn
-    else:
-        caught, cleared = hope * fn, hope * fp
-    prior = state.weight_seen / state.events
-    price = break_even(
-        state, tp + caught + prior, fp - cleared + prior, fn - caught + prior, tn + cleared + prior
+    positives, negatives = tp + fn + unit, fp + tn + unit
+    skill = _HOPE * min(
+        1 / math.sqrt(state.positives + 1.0) + math.sqrt(positives / (positives + negatives)), 1.0
     )
-    if price == price:
-        state.price = price
+    caught, raised = skill * positives, (1 - skill) * min(positives, negatives)
+    missed, cleared, share = positives - caught, negatives - raised, _HOPE_SHARE
+    if state.code == MIN_RATE:  # Its price swings with the least difference of its two rates.
+        share /= state.positives + 1.0
+    earned = break_even(
+        state, tp + share * caught, fp + share * raised, fn + share * missed, tn + share * cleared
+    )
+    hoped = break_even(state, caught, raised, missed, cleared)
+    if earned == earned:
+        state.price = hoped if hoped > earned else earned
 
 
 @step
 def _class_ratio_has_shifted(state: Record) -> bool:
-    if state.events < 4 * _FAST_EVENTS:
+    if state.events < 4 * _FAST_EVENTS or _lateness.is_late(state):
         return False
     usual = state.slow_positives / state.slow_events
     # Square roots give counts a constant variance; fading halves it.
@@ -141,33 +97,49 @@ def _class_ratio_has_shifted(state: Record) -> bool:
 
 @step
 def _tick(state: Record) -> None:
-    recent_kept, record_kept = _RECENT_KEPT, _RECORD_KEPT
+    halvings = _TICK * min(_usual_share(state), 1 - _usual_share(state))
+    price_kept, record_kept = 0.5 ** (halvings / _PRICE_HALF_LIFE), 0.5 ** (halvings / _RECORD_HALF_LIFE)
+    if state.code == MIN_RATE:
+        price_kept **= 1 / _SLOWER_FOR_MIN_RATE
     if _class_ratio_has_shifted(state):
-        recent_kept, record_kept = 0.25, 0.7
-        _sketch.scale(state, _STALE_MEMORY, 0.5, 0.5)
+        price_kept, record_kept = _STALE_PRICE_KEPT, _STALE_RECORD_KEPT
     state.fast_positives = _sketch.faded(state.fast_positives, _FAST_KEPT)
-    state.slow_positives = _sketch.faded(state.slow_positives, recent_kept)
-    state.slow_events *= recent_kept
+    state.slow_positives = _sketch.faded(state.slow_positives, price_kept)
+    state.slow_events *= price_kept
     for expert in range(_EXPERTS):
         state.true_alerts[expert] = _sketch.faded(state.true_alerts[expert], record_kept)
         state.false_alerts[expert] = _sketch.faded(state.false_alerts[expert], record_kept)
-        state.dissent[expert] = _sketch.faded(state.dissent[expert], record_kept)
     for cell in range(4):
-        state.recent[cell] = _sketch.faded(state.recent[cell], recent_kept)
+        state.recent[cell] = _sketch.faded(state.recent[cell], price_kept)
     _odds.settle(state)
 
 
 @step
-def _keep_records(state: Record, score: float, positive: bool, weight: float, alert: bool) -> None:
-    state.recent[3 - 2 * alert - positive] += weight
-    state.fast_positives += positive
-    state.slow_positives += positive
-    state.slow_events += 1
-    alerts = lanes.above(score, lanes.load(state.cuts)) * weight
-    lanes.store(state.true_alerts, lanes.load(state.true_alerts) + alerts * int(positive))
-    lanes.store(state.false_alerts, lanes.load(state.false_alerts) + alerts * int(not positive))
-    difference = alerts - weight * (score > state.cuts[_FAVOURITE])
-    lanes.store(state.dissent, lanes.load(state.dissent) + difference * difference)
+def _votes(state: Record, score: float) -> int:
+    return int(lanes.total(lanes.above(score, lanes.load(state.cuts)) * lanes.constant(_BALLOTS)))
+
+
+@step
+def remember(state: Record, score: float) -> int:
+    return _lateness.memo_of(state, _votes(state, score))
+
+
+@step
+def _credit(state: Record, score: float, positive: bool, weight: float) -> bool:
+    """Credit each candidate with what it would have served. Returns whether they disagreed."""
+    votes = (state.memo if state.memo >= 0 else _votes(state, score)) % (1 << _EXPERTS)
+    if votes in (0, (1 << _EXPERTS) - 1):
+        return False
+    alerts = state.true_alerts if positive else state.false_alerts
+    for expert in range(_EXPERTS):
+        alerts[expert] += weight * (votes >> expert & 1)
+    return True
+
+
+@step
+def _is_hurried(state: Record) -> bool:
+    """The shortest memory would take most of the time, so it is kept up to date only when it may count."""
+    return state.say[0] + state.say[1] > 1 / _EXPERTS
 
 
 @step
@@ -176,40 +148,67 @@ def _refresh_cuts(state: Record, eager: bool) -> None:
     for expert in range(_EXPERTS):
         if 0 < expert < MEMORIES:
             due = _sketch.is_due(state, expert)
-        else:  # The shortest memory would take most of the time, so it hurries only when it may count.
-            due = on_tick or (expert == 0 and state.leader <= 1)
+        else:
+            due = on_tick or (expert == 0 and _is_hurried(state))
         if eager or due:
-            state.cuts[expert] = _sketch.bounded(state, _propose(state, expert))
+            state.cuts[expert] = propose(state, expert)
+    if eager or _sketch.is_due(state, _odds.TRACKED):
+        errors = _gains.shortfall(state, _odds.TRACKED, state.price, state.cuts[CALIBRATED])
+        state.doubt = max(errors - _TOLERATED_ERRORS, 0.0) ** 2 / 2
 
 
 @step
-def _choose_leader(state: Record, has_favourite: bool) -> None:
-    price = state.price
+def _share_out_say(state: Record) -> None:
+    price, usual = state.price, _usual_share(state)
     gains = lanes.load(state.true_alerts) * (1 - price) - lanes.load(state.false_alerts) * price
-    errors = lanes.sqrt(lanes.load(state.dissent) * (price * (1 - price)))
-    lanes.store(state.standing, gains - errors * (_HANDICAP * has_favourite))
-    leader, best = _OWN_CUT, state.standing[_OWN_CUT]
-    if has_favourite and state.standing[_FAVOURITE] >= best:
-        leader, best = _FAVOURITE, state.standing[_FAVOURITE]
-    for expert in range(MEMORIES - 1, -1, -1):  # A tie goes to the steadier expert.
-        # Records are earned with no delay, which flatters a memory that is shorter than the delay.
-        if state.standing[expert] > best and HALF_LIVES[expert] > 2 * _sketch.lag(state):
-            leader, best = expert, state.standing[expert]
-    state.leader, state.threshold = leader, state.cuts[leader]
+    lanes.store(state.say, gains * (_LEARNING_RATE / state.typical_weight))
+    for memory in range(MEMORIES):
+        state.say[memory] -= _INEXPERIENCE / math.sqrt(min(HALF_LIVES[memory], state.events) * usual + 0.1)
+    state.say[CALIBRATED] += _HEAD_START - state.doubt
+    # Under delay its quick reactions come too late.
+    state.say[_CORRECTED] += -2 * _HEAD_START if _lateness.is_late(state) else _HEAD_START
+    state.say[_CORRECTED] -= _INEXPERIENCE / math.sqrt(state.positives + 0.1)
+    most = -math.inf
+    for expert in range(_EXPERTS):
+        most = max(most, state.say[expert])
+    say = lanes.double(lanes.exp(lanes.single(lanes.maximum(lanes.load(state.say) - most, -50.0))))
+    lanes.store(state.say, say * (1 / lanes.total(say)))
+
+
+@step
+def _median_cut(state: Record) -> float:
+    """The lowest cut at or below which half of the say lies."""
+    median, cuts, say = math.inf, lanes.load(state.cuts), lanes.load(state.say)
+    for expert in range(_EXPERTS):
+        if lanes.total(lanes.above(cuts, state.cuts[expert]) * say) <= 0.5:
+            median = min(median, state.cuts[expert])
+    return median if median < math.inf else state.cuts[MEMORIES - 1]
 
 
 @step
 def follow_metric(state: Record, score: float, positive: bool, weight: float, alert: bool) -> None:
-    k = _sketch.bin_for(state, score)
-    if state.positives >= _FAVOURITE_POSITIVES:
-        _odds.weigh(state, k, positive, weight, (state.slow_positives + 0.5) / (state.slow_events + 1))
-    _sketch.add(state, k, positive, weight)
-    _keep_records(state, score, positive, weight, alert)
+    is_usable = _lateness.is_usable(state, score)
+    if not (is_usable or state.events == 0):
+        return
+    disagreed = False
+    if is_usable:
+        k = _sketch.bin_for(state, score)
+        _odds.weigh(state, k, positive, weight, _usual_share(state))
+        _sketch.add(state, k, positive, weight)
+        disagreed = _credit(state, score, positive, weight)
+    state.recent[cell_of(alert, positive)] += weight
+    state.fast_positives += positive
+    state.slow_positives += positive
+    state.slow_events += 1
     eager, on_tick = _sketch.is_news(state, positive), state.events % _TICK == 0
-    if on_tick:
+    if on_tick and is_usable:
         _tick(state)
     if eager or on_tick:
-        _reprice(state)
-    if eager or on_tick or (state.leader <= 1 and _sketch.is_due(state, 0)):
+        _reprice(state, state.typical_weight if is_usable else weight)
+    if not is_usable:  # The labels of the first window give a price, if nothing else.
+        state.cuts[CALIBRATED] = _papers_cut(state)
+        _sketch.cut_at(state, state.cuts[CALIBRATED])
+    elif eager or on_tick or (_is_hurried(state) and (disagreed or _sketch.is_due(state, 0))):
         _refresh_cuts(state, eager)
-    _choose_leader(state, state.positives >= _FAVOURITE_POSITIVES and _sketch.lag(state) < _FAVOURITE_LAG)
+        _share_out_say(state)
+        _sketch.cut_at(state, _median_cut(state))

@@ -23,6 +23,7 @@ _FACTORS = tuple(math.exp(_RUNG_HEIGHT * offset) for offset in _OFFSETS)
 
 ODDS: Fields = [("belief", "f8", (_RUNGS,))]
 
+_FEWEST_POSITIVES = 5
 _JUMP_CHANCE = 5e-4  # For each expected positive.
 _NEIGHBOURS = 4  # One bin holds too few events to tell its odds, so this many on either side join in.
 _MAX_EVIDENCE = 8.0  # In events of typical weight.
@@ -32,6 +33,8 @@ _MAX_MASS = 4 * HALF_LIVES[TRACKED]  # Likewise.
 @step
 def weigh(state: Record, k: int, positive: bool, weight: float, usual: float) -> None:
     """Learn from a label that bin `k` does not hold yet. `usual` is the share of positives."""
+    if state.positives < _FEWEST_POSITIVES:
+        return
     unit = state.typical_weight
     negatives, positives = (1 - usual) * unit, usual * unit
     for near in range(max(k - _NEIGHBOURS, 0), min(k + _NEIGHBOURS + 1, _sketch.bin_count(state))):

@@ -128,7 +128,7 @@ def _duplicate(state: Record, k: int, share: float) -> None:
 
 
 @step
-def _first_reaching(state: Record, score: float) -> int:
+def first_reaching(state: Record, score: float) -> int:
     """The first bin whose top is at least `score`; the number of bins if there is none."""
     count, k, stride = bin_count(state), 0, CAPACITY // 2
     while stride:
@@ -141,7 +141,7 @@ def _first_reaching(state: Record, score: float) -> int:
 def bin_for(state: Record, score: float) -> int:
     if bin_count(state) >= CAPACITY - 1:
         _make_room(state)
-    k = min(_first_reaching(state, score), CAPACITY - 2)
+    k = min(first_reaching(state, score), CAPACITY - 2)
     if k >= bin_count(state) or score < state.low[k]:
         _duplicate(state, k, 0.0)
         state.low[k] = state.high[k] = score
@@ -243,16 +243,5 @@ def natural_threshold(state: Record) -> float:
 
 
 @step
-def bounded(state: Record, threshold: float) -> float:
-    return min(max(threshold, state.min_threshold), state.max_threshold)
-
-
-@step
-def remember(state: Record, score: float) -> int:
-    return state.events
-
-
-@step
-def lag(state: Record) -> int:
-    """How many events were learned between the decision on the one just added and its label."""
-    return max(state.events - 1 - state.memo, 0) if state.memo >= 0 else 0
+def cut_at(state: Record, wanted: float) -> None:
+    state.wanted, state.threshold = wanted, min(max(wanted, state.min_threshold), state.max_threshold)

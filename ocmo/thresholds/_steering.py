@@ -19,14 +19,18 @@ from ocmo.metrics.formulas import (
     is_floor,
     ratio,
 )
-from ocmo.thresholds import _sketch
-from ocmo.thresholds._experts import best_gain
+from ocmo.thresholds import _lateness, _sketch
+from ocmo.thresholds._gains import best_gain
 from ocmo.thresholds._sketch import MEMORIES, NEGATIVE, POSITIVE
 
 # The constrained rate is `hits / trials`, by weight, over `trial_events` events.
 ACCOUNT: Fields = [*doubles("balance", "hits", "trials", "trial_events"), ("blocked", "i8")]
 
 _PERIOD = 16
+# With late labels. A debt is repaid over this many alerts, those so far, and so many for each in flight.
+_BASE_HORIZON, _HORIZON_PER_FLIGHT = 500.0, 32.0
+_RESERVE_PER_FLIGHT = 0.25  # In true alerts, against what those in flight may turn out to cost.
+_FEWEST_POSITIVES, _OVERRULING_ERRORS = 200.0, 2.0
 
 
 @step
@@ -40,7 +44,7 @@ def _trial_weight(state: Record) -> float:
 @step
 def _trials_in_flight(state: Record) -> float:
     """Trials whose labels are still to come. Steering faster than they do would swing ever wider."""
-    return _sketch.lag(state) * ratio(state.trial_events, state.events)
+    return state.lag * ratio(state.trial_events, state.events)
 
 
 @step
@@ -73,17 +77,22 @@ def _lowest_cut(state: Record, memory: int, target: float, errors: float) -> int
 
 
 @step
-def _precision_target(state: Record) -> tuple[float, float]:
-    """The precision that brings the balance to a small reserve, and the debt that noise cannot explain."""
+def _steered_precision(state: Record, horizon: float, reserve: float) -> float:
+    """The precision that brings the balance to a reserve in `horizon` alerts."""
     floor, unit = state.a, _trial_weight(state)
+    reserve += math.sqrt(floor * (1 - floor) * horizon) / 5
+    state.balance = min(state.balance, (reserve + min(horizon / 10, 200.0)) * unit)
+    return floor + (reserve - state.balance / unit) / horizon
+
+
+@step
+def _precision_target(state: Record) -> tuple[float, float]:
+    """The precision to look for, and the debt that noise cannot explain."""
     # In alerts. Repaying slowly keeps the cut steady, which is worth several points of recall.
     horizon = min(160 + state.trial_events / 2, 5000.0)
-    in_flight = _trials_in_flight(state)
-    reserve = math.sqrt(floor * (1 - floor) * horizon) / 5
-    state.balance = min(state.balance, (reserve + min(horizon / 10, 200.0)) * unit)
-    arrears = max(-state.balance / unit - 3 - 0.005 * horizon, 0.0)
-    target = floor + (reserve - state.balance / unit) / (horizon + 2 * in_flight)
-    return target + arrears / (10 + 4 * in_flight), arrears
+    target = _steered_precision(state, horizon, 0.0)
+    arrears = max(-state.balance / _trial_weight(state) - 3 - 0.005 * horizon, 0.0)
+    return target + arrears / 10, arrears
 
 
 @step
@@ -127,6 +136,25 @@ def _precision_cut(state: Record) -> tuple[int, bool]:
 
 
 @step
+def _late_precision_cut(state: Record) -> tuple[int, bool]:
+    """Likewise, but gently: a sharp reaction would be felt a window too late, and then overshoot."""
+    in_flight = _trials_in_flight(state)
+    horizon = _BASE_HORIZON + state.trial_events + _HORIZON_PER_FLIGHT * in_flight
+    target = _steered_precision(state, horizon, _RESERVE_PER_FLIGHT * in_flight)
+    memory = _sketch.shortest_memory_with(
+        state, 0.0, 1.0, (_FEWEST_POSITIVES + state.lag) * _trial_weight(state)
+    )
+    fastest = best_gain(state, memory, state.a)[1]  # No stricter cut repays a debt sooner.
+    cut = min(_lowest_cut(state, memory, target, 0.0), fastest)
+    for shorter in range(memory - 1, 0, -1):
+        if _evidence(state, shorter, cut) < -_OVERRULING_ERRORS:
+            cut = max(cut, _lowest_cut(state, shorter, target, 0.0))
+    return cut, cut < _sketch.bin_count(state) and (
+        state.balance >= 0 or _evidence(state, memory, fastest) > 2
+    )
+
+
+@step
 def _quantile_cut(state: Record) -> int:
     """The cut at which the constrained rate meets a target whose odds move with the balance."""
     unit, from_below = _trial_weight(state), is_floor(state.code)
@@ -156,6 +184,8 @@ def _quantile_cut(state: Record) -> int:
 
 @step
 def hold_goal(state: Record, score: float, positive: bool, weight: float, alert: bool) -> None:
+    if not _lateness.is_usable(state, score):
+        return
     _sketch.add(state, _sketch.bin_for(state, score), positive, weight)
     hit, trial = constrained(
         state.code,
@@ -174,12 +204,13 @@ def hold_goal(state: Record, score: float, positive: bool, weight: float, alert:
         state.events % _PERIOD == 0 or (change < 0 and state.balance < 0) or _sketch.is_news(state, positive)
     ):
         return
-    cut, in_reach = (
-        _precision_cut(state) if state.code == RECALL_AT_PRECISION else (_quantile_cut(state), True)
-    )
+    if state.code != RECALL_AT_PRECISION:
+        cut, in_reach = _quantile_cut(state), True
+    else:
+        cut, in_reach = _late_precision_cut(state) if _lateness.is_late(state) else _precision_cut(state)
     wanted = _sketch.threshold_between(state, cut, cut)
     if state.code == PRECISION_AT_RECALL and state.positives == 0:
         wanted = _sketch.natural_threshold(state)
-    state.threshold = _sketch.bounded(state, wanted)
+    _sketch.cut_at(state, wanted)
     held_back = state.threshold > wanted if state.code == PRECISION_AT_RECALL else state.threshold < wanted
     state.blocked = not in_reach or (held_back and state.balance < 0)

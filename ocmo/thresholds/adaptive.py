@@ -1,7 +1,7 @@
 from __future__ import annotations
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,8 +10,9 @@ from ocmo.common.checks import Setting, check_weight, number, optional
 from ocmo.metrics import AlertRate, Goal, formulas
 from ocmo.metrics.names import MetricLike
 from ocmo.thresholds import _odds, _sketch
-from ocmo.thresholds._experts import EXPERTS, follow_metric
+from ocmo.thresholds._experts import EXPERTS, follow_metric, remember
 from ocmo.thresholds._kernels import RuleKernels
+from ocmo.thresholds._lateness import LATENESS
 from ocmo.thresholds._steering import ACCOUNT, hold_goal
 from ocmo.thresholds.compiled import CompiledRule
 
@@ -19,12 +20,13 @@ from ocmo.thresholds.compiled import CompiledRule
 _FEW_POSITIVES = 20
 # The curve comes from the shortest memory that holds about this many positives.
 _CURVE_POSITIVES = 500
+_FEWEST_STEADY_EVENTS = 1000
 
 # One state, but two sets of kernels, so that a process compiles only the half that it uses.
-_LEARNED = [*doubles("unlabelled"), *EXPERTS, *ACCOUNT, *_sketch.SKETCH]
+_LEARNED = [*doubles("unlabelled", "wanted"), *LATENESS, *EXPERTS, *ACCOUNT, *_sketch.SKETCH]
 _BOUNDS = doubles("min_threshold", "max_threshold")
-_FOR_METRICS = RuleKernels("adaptive_metric", follow_metric, _LEARNED, _BOUNDS, _sketch.remember)
-_FOR_GOALS = RuleKernels("adaptive_goal", hold_goal, _LEARNED, _BOUNDS, _sketch.remember)
+_FOR_METRICS = RuleKernels("adaptive_metric", follow_metric, _LEARNED, _BOUNDS, remember)
+_FOR_GOALS = RuleKernels("adaptive_goal", hold_goal, _LEARNED, _BOUNDS, remember)
 
 
 class Curve(NamedTuple):
@@ -40,8 +42,8 @@ class Adaptive(CompiledRule):
     """The default rule: any metric or goal, any finite scores, no calibration and nothing to tune.
 
     It keeps histograms of the scores of each class at several memories. For a metric, each memory
-    proposes a cut and the one whose past proposals did best leads, so drift needs no window. For a
-    goal, the running shortfall of the decisions made steers the cut. It is deterministic.
+    proposes a cut and has a say by what it would have served, so neither drift nor delay needs a setting.
+    For a goal, the running shortfall of the decisions made steers the cut. It is deterministic.
 
     Parameters
     ----------
@@ -65,6 +67,7 @@ class Adaptive(CompiledRule):
     'met: precision is 0.8... against a floor of 0.8'
     """
 
+    state_version = 2
     transient = ("_has_goal",)
     _has_goal = False
     needs_probabilities = False
@@ -82,7 +85,7 @@ class Adaptive(CompiledRule):
         self.min_threshold = min_threshold
         self.max_threshold = max_threshold
         super().__init__(metric)
-        self._set(price=0.5, threshold=0.5, cuts=0.5)
+        self._set(price=0.5, wanted=0.5, cuts=0.5)
         self._get("belief")[_odds.UNCHANGED] = 1
         self._apply_bounds()
 
@@ -109,7 +112,7 @@ class Adaptive(CompiledRule):
         if low > high:
             raise ValueError(f"Adaptive: min_threshold must not exceed max_threshold, got {low} and {high}")
         self._set(min_threshold=low, max_threshold=high)
-        self._set(threshold=np.clip(self.threshold, low, high), cuts=np.clip(self._get("cuts"), low, high))
+        self._set(threshold=np.clip(self._get("wanted"), low, high))
 
     def observe(self, score: float, w: float = 1.0) -> None:
         """Learn from a score that has no label, in place of `update`. Only `AlertRate` can.
@@ -152,10 +155,8 @@ class Adaptive(CompiledRule):
         Returns four arrays: `threshold`, `value`, `precision` and `recall`. Precision is NaN where
         nothing would be alerted, and throughout once scores have been observed without labels.
         """
-        state = self._states.copy().view(np.recarray)[0]
+        state, memory = _memory_to_read(self, 1)
         count = _sketch.bin_count(state)
-        unit = formulas.ratio(state.weight_seen, state.events)
-        memory = _sketch.shortest_memory_with(state, 0.0, 1.0, _CURVE_POSITIVES * unit)
         fp, tp = np.cumsum([[0, 0], *state.mass[memory, :count][::-1]], axis=0, dtype=float)[::-1].T
         values = [self.metric.at(*cells) for cells in zip(tp, fp, tp[0] - tp, fp[0] - fp, strict=True)]
         with np.errstate(invalid="ignore", over="ignore"):
@@ -164,3 +165,27 @@ class Adaptive(CompiledRule):
         return Curve(
             np.array(cuts), np.array(values), precision * (np.nan if state.unlabelled else 1), recall
         )
+
+    @staticmethod
+    def upgrade_state(state: dict[str, Any], version: int) -> None:
+        """Version 2 knows how late labels are, and shares the say that version 1 gave to a leader."""
+        learned = state["learned"]
+        learned |= {"wanted": learned["threshold"], "labels_seen": learned["events"]}
+        learned |= {"lag": 0.0, "opening_score": 0.0, "doubt": 0.0, "say": np.zeros(len(learned["cuts"]))}
+
+
+def long_run_scores(rule: Adaptive) -> tuple[np.ndarray, np.ndarray] | None:
+    """Scores from a memory too long for a passing mood, and the weight of each class at each."""
+    state, memory = _memory_to_read(rule, _odds.TRACKED + 1)
+    if state.events < _FEWEST_STEADY_EVENTS:
+        return None
+    count = _sketch.bin_count(state)
+    return np.column_stack([state.low, state.high])[:count].ravel(), np.repeat(
+        state.mass[memory, :count], 2, axis=0
+    )
+
+
+def _memory_to_read(rule: Adaptive, shortest: int) -> tuple[Any, int]:
+    state = rule._states.copy().view(np.recarray)[0]
+    unit = formulas.ratio(state.weight_seen, state.events)
+    return state, max(_sketch.shortest_memory_with(state, 0.0, 1.0, _CURVE_POSITIVES * unit), shortest)

@@ -34,24 +34,23 @@ def figures(joiner, *names):
 @given(
     st.lists(st.tuples(st.integers(0, 3), st.integers(0, 12)), max_size=60), st.sampled_from([None, False])
 )
-def test_it_equals_learning_each_event_after_its_window_with_the_served_score(steps, missing):
+def test_it_equals_learning_each_event_after_its_window_as_it_was_served(steps, missing):
     window, times = 8, np.cumsum([gap for gap, _ in steps]).tolist()
     events = linear_events(len(steps))
     calls = [(at, False, id) for id, at in enumerate(times)]
     calls += [(at + delay, True, id) for id, (at, (_, delay)) in enumerate(zip(times, steps, strict=True))]
-    # A rule that counts decisions as it would make them now has no served one to differ by.
-    joiner, twin = LabelJoiner(ocmo.ThresholdClassifier(rule=thresholds.Fixed()), window, missing), []
+    joiner, twin = LabelJoiner(ocmo.ThresholdClassifier(), window, missing), []
     model = joiner.model.clone()
     for now, is_label, id in sorted(calls):
         while twin and now > times[twin[0][0]] + window:
-            due, score = twin.pop(0)
+            due, served = twin.pop(0)
             if (y := events[due][1] if steps[due][1] <= window else missing) is not None:
-                model.learn_one(events[due][0], y, score=score)
+                model.learn_one(events[due][0], y, served=served)
         if is_label:
             joiner.label(id, events[id][1], now)
         else:
-            twin.append((id, model.score_one(events[id][0])))
-            assert joiner.decide(id, events[id][0], now).score == twin[-1][1]
+            twin.append((id, model.serve_one(events[id][0])))
+            assert joiner.decide(id, events[id][0], now).score == twin[-1][1].score
     assert joiner.model.confusion == model.confusion
     assert figures(joiner, "pending") == [len(twin)]
 
@@ -154,6 +153,54 @@ def test_one_time_far_in_the_future_does_not_stop_learning(caplog):
         joiner.decide(at, LOW, 1.7e9 + at)
     assert figures(joiner, "clock_resets", "pending") == [1, 11]
     assert "set back" in caplog.text
+
+
+def busy_joiner():
+    joiner = joiner_of(500, missing=False)
+    for at in range(1000):
+        joiner.decide(at, HIGH, 1.7e9 + at)
+    return joiner
+
+
+@pytest.mark.parametrize("stray", [1.7e12, 1.7e9 + 5000])
+@pytest.mark.parametrize(
+    "call", [lambda j, at: j.label("x", True, at), lambda j, at: j.decide(("x", at), LOW, at)]
+)
+def test_stray_times_in_the_future_close_no_window(call, stray):
+    joiner = busy_joiner()
+    for more in range(5):
+        call(joiner, stray + more)
+    joiner = ocmo.from_bytes(ocmo.to_bytes(joiner))
+    assert {joiner.label(id, True, 1.7e9 + 1000) for id in range(500, 1000)} == {"joined"}
+    joiner.advance(1.7e9 + 1501)
+    assert figures(joiner, "stray_times", "pending", "waiting_labels") == [5, 0, 0]
+
+
+def test_a_leap_that_lasts_is_taken_and_its_first_events_keep_their_window():
+    joiner = busy_joiner()
+    for at in range(30):
+        joiner.decide(("after", at), HIGH, 1.8e9 + at)
+    assert figures(joiner, "learned", "pending") == [1000, 30]
+    assert joiner.label(("after", 0), True, 1.8e9 + 500) == "joined"
+
+
+def test_a_batch_of_old_events_closes_no_window():
+    joiner = busy_joiner()
+    for at in range(2000):
+        joiner.decide(("old", at), LOW, 1.6e9 + at)
+    assert {joiner.label(id, True, 1.7e9 + 1000) for id in range(500, 1000)} == {"joined"}
+    assert figures(joiner, "clock_resets", "out_of_order") == [0, 2000]
+
+
+def test_without_waiting_a_label_is_learned_as_it_comes():
+    joiner = joiner_of(missing=False, wait=False)
+    joiner.label("early", True, 0)
+    for id in "early", "a", "silent":
+        joiner.decide(id, HIGH, 0)
+    assert [joiner.label("a", y, 1) for y in (True, True, False)] == ["joined", "repeated", "late"]
+    assert (joiner.model.confusion.tp, *figures(joiner, "learned", "pending")) == (2, 2, 1)
+    joiner.advance(11)
+    assert tuple(joiner.model.confusion) == (2, 1, 0, 0)
 
 
 def test_past_the_cap_new_events_are_answered_and_old_ones_keep_their_window(caplog):

@@ -1,5 +1,6 @@
 """Logistic and Network: what they compute, and what they promise not to care about."""
 
+import copy
 import math
 
 import numpy as np
@@ -23,6 +24,11 @@ def mixed_events(n):
     for t, (x, y) in enumerate(linear_events(n)):
         x |= {"tail": rng.standard_cauchy() ** 3, "gaps": rng.choice([math.nan, 1e6 + rng.normal()]), 3: 7.0}
         x[f"word {rng.integers(12) + y}"] = float(rng.integers(1, 3))
+        x |= {
+            "coded": -999.0 if t % 9 == 5 else rng.normal(),
+            "slow": t / 7,
+            "spoilt": rng.normal() + 1e9 * (t == 0),
+        }
         if t > n // 3:
             x["late"] = rng.normal(5 + y)
         yield x, y, rng.choice([0.5, 1.0, 3.0])
@@ -48,20 +54,27 @@ def frozen_loss(template, X, y):
     [(cpe.Logistic(), twins.Logistic()), (cpe.Network(seed=5), twins.Network(5))],
     ids=["Logistic", "Network"],
 )
-def test_the_kernels_match_their_twins(model, twin):
+@pytest.mark.parametrize("delay", [0, 7])
+def test_the_kernels_match_their_twins(model, twin, delay):
+    model, twin, waiting = model.clone(), copy.deepcopy(twin), []
     for x, y, w in mixed_events(300):
-        assert model.score_one(x) == pytest.approx(expit(twin.margin(x)), abs=1e-4)
-        model.learn_one(x, y, w)
-        twin.learn(x, y, w)
+        score, memo = model.serve(x, None, {})
+        assert score == pytest.approx(expit(twin.margin(x)), abs=1e-4)
+        waiting.append(((x, y, w), memo, twin.margins(x)))
+        if len(waiting) > delay:
+            event, memo, served = waiting.pop(0)
+            model.teach(*event, memo if delay else None, {})
+            twin.learn(*event, served)
 
 
 @each("template", MODELS)
 @pytest.mark.parametrize("scale", [1e-200, 1e-3, 1e40])
 def test_the_scale_of_features_and_of_weights_does_not_matter(template, scale):
     events = list(mixed_events(300))
-    # The one exception: a feature with gaps that hardly varies is taken for a flag if it is small.
+    # The exceptions: a small feature with gaps may be taken for a flag, and a sentinel goes by its spelling.
     scaled = [
-        ({key: v * scale for key, v in x.items()} | {"gaps": x["gaps"]}, y, w * scale) for x, y, w in events
+        ({key: v * scale for key, v in x.items()} | {key: x[key] for key in ("gaps", "coded")}, y, w * scale)
+        for x, y, w in events
     ]
     expected = scores_on_the_way(template.clone(), events)
     assert scores_on_the_way(template.clone(), scaled) == pytest.approx(expected, abs=1e-4)
@@ -192,9 +205,8 @@ def test_a_slot_outside_the_table_changes_no_row(template):
     train(model, linear_events(20))
     before = model._table.rows.tobytes()
     rows = np.array([0, 2]), np.array([-1, 10**9]), np.ones(2)
-    model._kernels.sparse(
-        model._states, model._table.rows, rows, (np.ones(1, bool), np.ones(1), np.zeros(1)), np.empty(0, int)
-    )
+    events = np.ones(1, bool), np.ones(1), np.zeros(1), np.empty((0, 0), "f4"), model._memo
+    model._kernels.sparse(model._states, model._table.rows, rows, events, np.empty(0, int))
     assert model._table.rows.tobytes() == before
 
 

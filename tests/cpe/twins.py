@@ -9,30 +9,80 @@ from scipy.special import expit
 from ocmo._kernels.hashing import hash_category, hash_column, hash_feature
 
 
+def is_sentinel(value):
+    digits = f"{abs(value):.1f}"
+    return (set(digits[:-2]) == {"9"} and len(digits) > 3) or abs(value) in (32767, 65535)
+
+
 class Scaler:
     def __init__(self):
-        self.count = self.mean = self.spread = self.first_event = 0
-        self.centred = self.has_zeros = False
+        self.count = self.mean = self.spread = self.first_event = self.last = 0
+        self.sweeps = self.restarted_at = self.tiny_steps = self.changes = 0
+        self.has_zeros = False
+
+    @property
+    def centred(self):
+        return self.sweeps > 0
 
     @property
     def unit(self):
         return 1.25 * self.spread if self.centred else abs(self.mean) + self.spread
 
+    def distance(self, value):
+        return float(np.float32((value - self.mean) / self.unit)) if self.unit else 0.0
+
+    def is_missing(self, value):
+        return is_sentinel(value) and abs(value - self.mean) > 16 * self.unit
+
     def standardise(self, value):
-        return np.clip((value - self.centred * self.mean) / self.unit, -8, 8) if self.unit else 0.0
+        if not self.unit or self.is_missing(value):
+            return 0.0
+        trust = self.sweeps / 32 if self.centred and self.count > 50 else 1
+        return trust * np.clip((value - self.centred * self.mean) / self.unit, -8, 8)
 
     def observe(self, value, event):
         self.count += 1
         if self.count == 1:
             self.mean, self.first_event = value, event - 1
-        deviation = np.clip(value - self.mean, -32 * self.unit, 32 * self.unit)
-        self.mean += deviation / min(self.count, 10_000)
-        self.spread += (abs(deviation) - self.spread) / min(self.count, 10_000)
-        share = self.count / (event - self.first_event + min(self.first_event, 10))
-        dense = share >= (0.25 if self.has_zeros else 0.9)
-        far_from_zero = 10 <= self.count <= 50 and abs(self.mean) > max(100 * self.spread, 10)
-        settled = self.centred and self.count > 50
-        self.centred = settled or (self.spread > 0 and (dense or far_from_zero))
+        elif value == self.mean and self.spread == 0:
+            self.changes -= self.count <= 50
+        elif self.count <= 50 and self.is_dwarfed(value):
+            self.mean, self.spread, self.last, self.tiny_steps, self.restarted_at = (
+                value,
+                0,
+                0,
+                0,
+                self.count - 1,
+            )
+        else:
+            self.follow(value, event)
+
+    def is_dwarfed(self, value):
+        change = abs(self.distance(value) - self.last)
+        self.changes += 1 if change else -1
+        is_tiny = self.centred and (0 < change < 0.02 or 0 < abs(value) < 1e-6 * self.unit)
+        self.tiny_steps = self.tiny_steps + 1 if is_tiny else 0
+        return self.tiny_steps >= 3
+
+    def follow(self, value, event):
+        now, deviation = self.distance(value), value - self.mean
+        if abs(now) > 8:
+            pull = (32 if abs(self.last) > 8 and now != self.last else 2) * self.unit
+            deviation = np.clip(deviation, -pull, pull)
+        memory = min(self.count - self.restarted_at, 10_000)
+        self.mean += deviation / memory
+        self.spread += (abs(deviation) - self.spread) / memory
+        if self.centred and now * self.last < 0:
+            self.sweeps = min(self.sweeps + 1, 32)
+        if self.count <= 50 or not self.centred:
+            self.sweeps = max(self.sweeps, 1) if self.should_centre(event) else 0
+        self.last = self.distance(value)
+
+    def should_centre(self, event):
+        share, offset = self.count / (event - self.first_event + min(self.first_event, 10)), abs(self.mean)
+        is_measured = self.changes > 0 and share >= (0.1 if offset > 1 else 0.5)
+        is_far = offset > (4 * self.spread if is_measured else max(100 * self.spread, 10))
+        return share >= (0.25 if self.has_zeros else 0.9) or (10 <= self.count <= 50 and is_far)
 
 
 class AdaGrad:
@@ -55,7 +105,9 @@ class AdaGrad:
 class Logistic:
     def __init__(self):
         self.scalers = collections.defaultdict(Scaler)
-        self.features = collections.defaultdict(lambda: AdaGrad(np.zeros(8), 0.3, [*[1] * 6, 0.999, 1]))
+        self.features = collections.defaultdict(
+            lambda: AdaGrad(np.zeros(8), 0.3, [1, 1, 1, 0.99999, 0.9999, 0.9999, 0.999, 1])
+        )
         self.intercept = AdaGrad(np.zeros(8), 0.3, [*[1] * 6, 0.99, 0.99])
         self.trust = np.zeros(16)
         self.sample_weights = []
@@ -74,20 +126,22 @@ class Logistic:
     def margin(self, x):
         return self.trust @ self.margins(x)
 
-    def learn(self, x, y, w):
+    def learn(self, x, y, w, served):
         """Returns the relative weight, the row's length, and the row as it is standardised now."""
         self.sample_weights.append(w)
         w, event = w / np.mean(self.sample_weights), len(self.sample_weights)
         before, p = self.standardise(x), expit(np.clip(self.margins(x), -30, 30))
         length = math.hypot(1, *(z if self.scalers[key].count else 1 for key, z in before.items()))
-        self.trust = (self.trust + max(0.01 / event, 1e-6) / 16) * (p if y else 1 - p) ** w
+        self.trust = (self.trust + max(0.01 / event, 1e-6) / 16) * expit(
+            np.clip(served if y else -served, -30, 30)
+        ) ** w
         self.trust /= self.trust.sum()
         errors = w * (y - p[:8])
         self.intercept.step(errors, np.array([0.5, 0.5, 0.5, 0.5, 1, 1, 0.5, 4]))
         after = {}
         for key, value in x.items():
             scaler = self.scalers[key]
-            if key in before:
+            if key in before and not scaler.is_missing(value):
                 scaler.observe(value, event)
                 after[key] = scaler.standardise(value)
                 self.features[key].step(
@@ -119,14 +173,17 @@ class Network:
     def margin(self, x):
         return (1 - self.gate.weights) * self.linear.margin(x) + self.gate.weights * self.nonlinear(x)
 
-    def learn(self, x, y, w):
+    def margins(self, x):
+        return self.linear.margins(x)
+
+    def learn(self, x, y, w, served):
         hidden, nonlinear, linear, mixed = (
             self.hidden(x),
             self.nonlinear(x),
             self.linear.margin(x),
             self.margin(x),
         )
-        w, length, z = self.linear.learn(x, y, w)
+        w, length, z = self.linear.learn(x, y, w, served)
         self.gate.step(w * (y - expit(mixed)) * (nonlinear - linear), 0.5)
         self.gate.weights = np.clip(self.gate.weights, 0, 1)
         error = w * (y - expit(nonlinear))

@@ -136,7 +136,8 @@ def test_the_sketch_and_its_cuts_match_a_plain_twin(events):
         gains = faded * (y - state.price)
         by_cut = np.array([gains[scores > cut].sum() for cut in (-math.inf, *distinct)])
         allowed = [by_cut.max()]
-        if memory >= 2 and by_cut.max() > 0:
+        is_parted = scores[y > 0].min(initial=math.inf) > scores[y == 0].max(initial=-math.inf)
+        if memory >= _odds.TRACKED and by_cut.max() > 0 and not is_parted:
             alerts = faded[scores >= np.append(distinct, math.inf)[::-1][by_cut[::-1].argmax()]].sum()
             unit = np.average(w, weights=w)
             noise = 2 * math.sqrt(state.price * (1 - state.price)) * unit * np.cbrt(alerts / unit)
@@ -220,4 +221,4 @@ def test_logits_give_the_result_of_their_probabilities():
     values = [
         F1.value(*counts(y, thresholds.Adaptive().decide_update_many(s, y))) for s in (scores, logit(scores))
     ]
-    assert values[0] == pytest.approx(values[1], abs=0.005)
+    assert values[0] == pytest.approx(values[1], abs=0.01)  # Only probabilities get the papers' cut.
