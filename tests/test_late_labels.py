@@ -1,4 +1,4 @@
-"""The default model and rule when labels come late, columns are dirty, or a model is put to work unchanged."""
+"""The default model and rule when labels come late, columns are dirty, or a model is deployed."""
 
 import math
 

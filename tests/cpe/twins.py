@@ -10,8 +10,8 @@ from ocmo._kernels.hashing import hash_category, hash_column, hash_feature
 
 
 def is_sentinel(value):
-    digits = f"{abs(value):.1f}"
-    return (set(digits[:-2]) == {"9"} and len(digits) > 3) or abs(value) in (32767, 65535)
+    digits = str(int(abs(value)))
+    return (set(digits) == {"9"} and 2 <= len(digits) <= 15) or abs(value) in (32767, 65535)
 
 
 class Scaler:

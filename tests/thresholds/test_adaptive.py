@@ -136,7 +136,7 @@ def test_the_sketch_and_its_cuts_match_a_plain_twin(events):
         gains = faded * (y - state.price)
         by_cut = np.array([gains[scores > cut].sum() for cut in (-math.inf, *distinct)])
         allowed = [by_cut.max()]
-        is_parted = scores[y > 0].min(initial=math.inf) > scores[y == 0].max(initial=-math.inf)
+        is_parted = scores[y > 0].min(initial=99) > scores[y == 0].max(initial=-99)
         if memory >= _odds.TRACKED and by_cut.max() > 0 and not is_parted:
             alerts = faded[scores >= np.append(distinct, math.inf)[::-1][by_cut[::-1].argmax()]].sum()
             unit = np.average(w, weights=w)
