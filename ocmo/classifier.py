@@ -14,12 +14,13 @@ from ocmo.base.calls import offer
 from ocmo.base.labels import Labels
 from ocmo.base.rows.batches import Batch
 from ocmo.base.rows.frames import as_batch
+from ocmo.base.rows.keyed import Keyed
 from ocmo.base.scorer import probability_of_each, require_probabilities
 from ocmo.base.served import Replay
 from ocmo.common import checks
 from ocmo.common.checks import FLAG, HASHABLE, MAX_WEIGHT, Setting, check_weight, check_weights
-from ocmo.common.times import parse_time
-from ocmo.cpe import Calibrated, Logistic, Precomputed
+from ocmo.common.times import parse_time, required_times
+from ocmo.cpe import Boosted, Calibrated, Logistic, Precomputed, WithHistory
 from ocmo.cpe.compiled import CompiledLearner
 from ocmo.cpe.foreign import MODEL, as_scorer, refuse_infinity
 from ocmo.features import Reader
@@ -189,11 +190,12 @@ class ThresholdClassifier(Stateful, base.Wrapper[Any], base.MiniBatchClassifier)
         rule = self.rule.clone() if isinstance(self.rule, CompiledRule) else Fixed()
         twin = ThresholdClassifier(_stand_in(self._scorer), rule=rule)
         positive, rows = twin.labels.pair[True], np.array([[0.25], [0.75]])
-        twin.learn_one({0: 0.5}, positive, served=twin.serve_one({0: 0.5}))
+        event = {0: 0.5, 1: "a category"} if self._scorer.reads_times else {0: 0.5}
+        twin.learn_one(event, positive, served=twin.serve_one(event))
         if arrays:
             from scipy import sparse
 
-            for X in rows, sparse.csr_array(rows):
+            for X in rows, sparse.csr_array(rows), *[Keyed.of_events([event, event])] * (len(event) > 1):
                 twin.learn_many(X, [positive] * len(rows))
 
     def score_one(self, x: dict[Any, Any], **kwargs: Any) -> float:
@@ -329,9 +331,9 @@ class ThresholdClassifier(Stateful, base.Wrapper[Any], base.MiniBatchClassifier)
             scores = aligned_many(scores, self.threshold, self._scores_are_unbounded())
         return batch.table_like_input(1 - require_probabilities(scores), scores, self.labels.pair)
 
-    def learn_many(self, X: Any, y: Any, w: Any = None, **kwargs: Any) -> None:
-        """Learn each row in turn, just as `learn_one` would."""
-        self._learn_rows(as_batch(X), y, w)
+    def learn_many(self, X: Any, y: Any, w: Any = None, *, at: Any = None, **kwargs: Any) -> None:
+        """Learn each row in turn, just as `learn_one` would. `at` is the time of each."""
+        self._learn_rows(as_batch(X), y, w, at)
 
     def predict_learn_many(self, X: Any, y: Any, w: Any = None) -> Any:
         """As `learn_many`, and return the label that each row was given before it was learned."""
@@ -339,13 +341,18 @@ class ThresholdClassifier(Stateful, base.Wrapper[Any], base.MiniBatchClassifier)
         alerts = self._learn_rows(batch, y, w)
         return batch.like_input(self.labels.answers(alerts), "prediction")
 
-    def _learn_rows(self, batch: Batch, y: Any, w: Any) -> np.ndarray:
+    def _learn_rows(self, batch: Batch, y: Any, w: Any, at: Any = None) -> np.ndarray:
         labels, positives = self.labels.read_many(y, len(batch))
         weights = check_weights(w, len(batch))
         replayer = Replayer(self)
+        times = (
+            required_times(checks.as_vector("at", at, len(batch)))
+            if at is not None and replayer.reads_times
+            else None
+        )
         is_safe = replayer.is_vectorised(batch) and not self._rule.can_fail
         with contextlib.nullcontext() if is_safe else self.undone_on_error(), replayer.labelled(labels):
-            replay = Replay(replayer.rows_to_replay(batch), positives, weights)
+            replay = Replay(replayer.rows_to_replay(batch), positives, weights, times=times)
             replayer.run_model(replay)
             replayer.run_rule(replay, 0, len(replay))
         return replay.alerts
@@ -406,4 +413,10 @@ def _stand_in(scorer: Scorer) -> Scorer:
     """An untrained model with the same kernels. A river model has none, but the checks of its input do."""
     if isinstance(scorer, Calibrated):
         return Calibrated(_stand_in(as_scorer(scorer.model)))
-    return scorer.clone() if isinstance(scorer, CompiledLearner) and scorer.vectorised else Precomputed(0)
+    if isinstance(scorer, WithHistory):
+        return WithHistory(_stand_in(as_scorer(scorer.model)))
+    return (
+        scorer.clone()
+        if isinstance(scorer, CompiledLearner | Boosted) and scorer.vectorised
+        else Precomputed(0)
+    )

@@ -15,6 +15,7 @@ from ocmo.base.rows.batches import Batch, Events
 from ocmo.base.rows.frames import Frame
 from ocmo.base.served import Replay
 from ocmo.cpe.compiled import CompiledLearner
+from ocmo.cpe.with_history import HistoryLearner
 from ocmo.features import Reader
 
 
@@ -33,6 +34,10 @@ class Replayer:
             model.labels, model.features = before
             raise
 
+    @property
+    def reads_times(self) -> bool:
+        return self._scorer.reads_times
+
     def scores(self, batch: Batch) -> np.ndarray:
         if self._is_overridden:
             return np.array([self._model.score_one(x) for x in batch.events()], dtype=np.float64)
@@ -42,11 +47,23 @@ class Replayer:
 
     def look(self, batch: Batch) -> tuple[np.ndarray, np.ndarray]:
         """The score of each row, and whether it gets an alert. It only looks."""
-        rule, scores = self._model.rule, self._model.rule.checked_scores(self.scores(batch))
+        scores = self._model.rule.checked_scores(self.scores(batch))
         if self._is_overridden:
             return scores, np.array(
                 [self._model.predict_one(x) == self._model.labels.pair[True] for x in batch.events()], bool
             )
+        return self._decided(scores)
+
+    def serve(self, batch: Batch, times: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
+        """As `look`, but a model that counts events counts these, each at its time."""
+        if self._is_overridden or not self.reads_times:
+            return self.look(batch)
+        features = self._model.features
+        scores = self._scorer.serve_rows(batch if features is None else features.transform_rows(batch), times)
+        return self._decided(self._model.rule.checked_scores(scores))
+
+    def _decided(self, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        rule = self._model.rule
         if type(rule).decide is not Rule.decide:
             return scores, np.array(list(map(rule.decide, scores.tolist())), bool)
         return scores, scores > rule.threshold
@@ -61,7 +78,11 @@ class Replayer:
 
     def rows_to_replay(self, batch: Batch) -> Batch:
         """The features of rows that are to be learned; or the raw events, if they must go one by one."""
-        if isinstance(batch, Frame) and isinstance(self._scorer, CompiledLearner) and not self._model.frozen:
+        if (
+            isinstance(batch, Frame)
+            and isinstance(self._scorer, CompiledLearner | HistoryLearner)
+            and not self._model.frozen
+        ):
             reader = self._model.features or Reader()
             new = [n for n in batch.numbered_categories() if not (n in reader.kinds or self._scorer.knows(n))]
             if new:  # So that the same number in a dict is the same category.
@@ -75,7 +96,9 @@ class Replayer:
         if isinstance(replay.rows, Events):
             return
         if self._model.frozen:
-            replay.scores[len(replay.scores) - len(replay.rows) :] = self._scorer.score_rows(replay.rows)
+            new = slice(len(replay.scores) - len(replay.rows), None)
+            times = None if replay.times is None else replay.times[new]
+            replay.scores[new] = self._scorer.serve_rows(replay.rows, times)
         else:
             self._scorer.replay(replay)
         self._model.rule.checked_scores(replay.scores)

@@ -50,6 +50,8 @@ LEARNERS = [
     cpe.Pegasos(0.01, loss="hinge"),
     cpe.AveragedSGD(l2=0.01, average_after=5),
     cpe.Calibrated(cpe.Pegasos(0.01)),
+    cpe.Boosted(hash_bits=10),
+    cpe.WithHistory(cpe.Logistic()),
 ]
 
 

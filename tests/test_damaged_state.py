@@ -30,8 +30,9 @@ def damaged(value, rng, share):
     if not isinstance(value, int | float | np.ndarray) or rng.random() > share:
         return value
     array = np.asarray(value)
-    limits = np.iinfo(array.dtype) if array.dtype.kind == "i" else np.finfo(array.dtype)
-    choices = np.clip(INTEGERS if array.dtype.kind == "i" else FLOATS, limits.min, limits.max)
+    is_whole = array.dtype.kind in "iu"
+    limits = np.iinfo(array.dtype) if is_whole else np.finfo(array.dtype)
+    choices = np.clip(INTEGERS if is_whole else FLOATS, limits.min, limits.max)
     noise = rng.choice(choices.astype(array.dtype), array.shape if rng.random() < 0.5 else ())
     mixed = np.where(rng.random(array.shape) < rng.choice([0.1, 1.0]), noise, array)
     return mixed if array.ndim else noise.item()

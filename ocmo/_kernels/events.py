@@ -117,6 +117,7 @@ def _fetch_items(x: Any) -> None:
 @step
 def _is_blank(table: np.ndarray, slot: int) -> bool:
     """Whether the first word of a row is zero, as it is until its feature has been learned."""
+    slot &= len(table) - 2  # A hashed table may be given more bits than it has rows for.
     return vector_at(table.ctypes.data, slot * table.itemsize // 8, 1, np.uint64)[0] == 0
 
 

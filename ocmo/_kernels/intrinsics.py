@@ -70,8 +70,8 @@ def _vector_at(typing_context: Any, address: Any, skip: Any, length: Any, dtype:
     return vector_type(types.voidptr, types.intp, types.intp, dtype), generate
 
 
-def machine(definition: Any, twin: Any) -> Any:
-    return intrinsic(definition) if JIT else twin
+def machine(definition: Any, twin: Any, *, takes_constants: bool = False) -> Any:
+    return intrinsic(prefer_literal=takes_constants)(definition) if JIT else twin
 
 
 prefetch = machine(_prefetch, lambda array, position: None)

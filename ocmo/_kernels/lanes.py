@@ -2,7 +2,8 @@
 
 numba vectorises long loops, but not eight sums side by side. Lanes are loaded from and stored to a
 record's array field, whose length is part of its type, so no access can be out of bounds. They add,
-subtract, multiply and divide like numpy arrays, and a number takes the type of the lanes it meets.
+subtract, multiply and divide like numpy arrays, bytes wrap around, and a number takes the type of the lanes
+it meets.
 """
 
 from __future__ import annotations
@@ -23,6 +24,7 @@ from ocmo._kernels.intrinsics import machine
 Lanes = Any
 # Writes the instruction for two operands with a builder.
 Emit = Callable[[Any, Any, Any], Any]
+_ITEMS = {types.uint8: ir.IntType(8), types.float32: ir.FloatType(), types.float64: ir.DoubleType()}
 
 
 class _LanesType(types.Type):
@@ -31,7 +33,7 @@ class _LanesType(types.Type):
         super().__init__(f"lanes({dtype}, {count})")
 
     def machine_type(self) -> Any:
-        return ir.VectorType(ir.FloatType() if self.dtype == types.float32 else ir.DoubleType(), self.count)
+        return ir.VectorType(_ITEMS[self.dtype], self.count)
 
 
 @register_model(_LanesType)
@@ -41,8 +43,8 @@ class _LanesModel(models.PrimitiveModel):
 
 
 def _lanes_of(field: Any) -> _LanesType:
-    if not (isinstance(field, types.NestedArray) and isinstance(field.dtype, types.Float)):
-        raise TypeError(f"lanes need a record's array of floats, got {field}")
+    if not (isinstance(field, types.NestedArray) and field.dtype in _ITEMS):
+        raise TypeError(f"lanes need a record's array of floats or bytes, got {field}")
     return _LanesType(field.dtype, field.nitems)
 
 
@@ -66,6 +68,48 @@ def _converted(context: Any, builder: Any, value: Any, source: Any, target: _Lan
     number = context.cast(builder, value, source, target.dtype)
     first = builder.insert_element(target.machine_type()(ir.Undefined), number, cgutils.int32_t(0))
     return _shuffled(builder, first, [0] * target.count)
+
+
+def _part(typing_context: Any, field: Any, position: Any, length: Any) -> Any:
+    """A field cut into parts of a constant length: the one at `position`, or the last if there is none."""
+    if not (isinstance(length, types.IntegerLiteral) and length.literal_value <= _lanes_of(field).count):
+        return None
+    size = length.literal_value
+    part = types.NestedArray(field.dtype, (size,))
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        last = cgutils.intp_t(field.nitems // size - 1)
+        index = builder.select(builder.icmp_unsigned("<", arguments[1], last), arguments[1], last)
+        whole = context.make_array(field)(context, builder, arguments[0])
+        data = builder.gep(whole.data, [builder.mul(index, cgutils.intp_t(size))])
+        view = context.make_array(part)(context, builder)
+        context.populate_array(
+            view,
+            data=data,
+            shape=[cgutils.intp_t(size)],
+            strides=[whole.itemsize],
+            itemsize=whole.itemsize,
+            meminfo=None,
+        )
+        return view._getvalue()
+
+    return part(field, types.intp, length), generate
+
+
+def _python_part(field: np.ndarray, position: int, length: int) -> np.ndarray:
+    parts = field.reshape(-1, length)
+    return parts[position if 0 <= position < len(parts) else -1]
+
+
+def _every_other(first: int) -> Any:
+    def pick(typing_context: Any, lanes: Any) -> Any:
+        return _LanesType(lanes.dtype, lanes.count // 2)(
+            lanes
+        ), lambda context, builder, _, arguments: _shuffled(
+            builder, arguments[0], range(first, lanes.count, 2)
+        )
+
+    return machine(pick, lambda lanes: lanes[first::2])
 
 
 def _load(typing_context: Any, field: Any) -> Any:
@@ -157,6 +201,21 @@ def _pairwise(twin: Any, emit: Emit) -> Any:
     return machine(apply, twin)
 
 
+def _by_kind(for_floats: Emit, for_bytes: Emit) -> Emit:
+    return lambda builder, a, b: (for_bytes if isinstance(a.type.element, ir.IntType) else for_floats)(
+        builder, a, b
+    )
+
+
+def _comparison(symbol: str, twin: Any) -> Any:
+    """1 where it holds, else 0."""
+    emit = _by_kind(
+        lambda builder, a, b: builder.uitofp(builder.fcmp_ordered(symbol, a, b), a.type),
+        lambda builder, a, b: builder.zext(builder.icmp_unsigned(symbol, a, b), a.type),
+    )
+    return _pairwise(lambda a, b: twin(a, b).astype(np.result_type(a, b)), emit)
+
+
 def _define(emit: Emit, *operators: Any) -> None:
     for function in operators:
         type_callable(function)(lambda context: _pair_signature)
@@ -164,11 +223,13 @@ def _define(emit: Emit, *operators: Any) -> None:
             lower_builtin(function, *sides)(_pair_generator(emit))
 
 
-_define(ir.IRBuilder.fadd, operator.add, operator.iadd)
-_define(ir.IRBuilder.fsub, operator.sub)
-_define(ir.IRBuilder.fmul, operator.mul)
+_define(_by_kind(ir.IRBuilder.fadd, ir.IRBuilder.add), operator.add, operator.iadd)
+_define(_by_kind(ir.IRBuilder.fsub, ir.IRBuilder.sub), operator.sub)
+_define(_by_kind(ir.IRBuilder.fmul, ir.IRBuilder.mul), operator.mul)
 _define(ir.IRBuilder.fdiv, operator.truediv)
 
+part = machine(_part, _python_part, takes_constants=True)
+evens, odds = _every_other(0), _every_other(1)
 load = machine(_load, np.array)
 store = machine(_store, np.copyto)
 constant = machine(_constant, np.array)
@@ -181,7 +242,5 @@ log = _function("log")
 # Where a lane is NaN, both give their second argument.
 maximum = _pairwise(np.fmax, lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))
 minimum = _pairwise(np.fmin, lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), a, b))
-# 1 where the first is above the second, else 0.
-above = _pairwise(
-    lambda a, b: 1.0 * (a > b), lambda builder, a, b: builder.uitofp(builder.fcmp_ordered(">", a, b), a.type)
-)
+above = _comparison(">", np.greater)
+equal = _comparison("==", np.equal)

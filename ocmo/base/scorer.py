@@ -32,6 +32,8 @@ class Scorer(Stateful, base.MiniBatchClassifier):
         `score_rows` and `replay` are quicker than a loop over events.
     learns
         If not, events need not be kept for their labels.
+    reads_times
+        It uses datetimes, so files keep their columns of dates for it.
     """
 
     shortcuts = dict.fromkeys(
@@ -43,6 +45,7 @@ class Scorer(Stateful, base.MiniBatchClassifier):
             "serve",
             "teach",
             "score_rows",
+            "serve_rows",
             "replay",
             "settle_down",
         ],
@@ -50,7 +53,7 @@ class Scorer(Stateful, base.MiniBatchClassifier):
     )
     transient: ClassVar[Names] = ("labels",)
     labels = Labels()
-    bounded = vectorised = False
+    bounded = vectorised = reads_times = False
     learns = True
 
     def score_one(self, x: dict[Any, Any], **kwargs: Any) -> float:
@@ -116,6 +119,10 @@ class Scorer(Stateful, base.MiniBatchClassifier):
     def score_rows(self, batch: Batch) -> np.ndarray:
         """`score_one` of each row."""
         return np.array([self.checked_score(x, {}) for x in batch.events()], dtype=np.float64)
+
+    def serve_rows(self, batch: Batch, times: np.ndarray | None) -> np.ndarray:
+        """The score of each row as a real decision, for a model that counts events and learns no more."""
+        return self.score_rows(batch)
 
     def replay(self, replay: Replay) -> None:
         """Serve and teach the rows in the order of the steps, and fill in their scores."""

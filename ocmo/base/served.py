@@ -61,6 +61,11 @@ class Replay:
         if self.scores is None:
             self.scores, self.alerts = np.zeros(len(self.positives)), np.zeros(len(self.positives), bool)
 
+    @classmethod
+    def unlabelled(cls, rows: Batch, times: np.ndarray | None = None) -> Replay:
+        """Each row is served, and none is learned."""
+        return cls(rows, np.zeros(len(rows), bool), np.zeros(len(rows)), np.arange(len(rows)), times)
+
     def __len__(self) -> int:
         return len(self.positives if self.steps is None else self.steps)
 

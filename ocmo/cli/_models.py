@@ -10,7 +10,13 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from ocmo.classifier import ThresholdClassifier
 
-_MODELS = {"logistic": "Logistic", "network": "Network", "averaged-sgd": "AveragedSGD", "pegasos": "Pegasos"}
+_MODELS = {
+    "logistic": "Logistic",
+    "network": "Network",
+    "boosted": "Boosted",
+    "averaged-sgd": "AveragedSGD",
+    "pegasos": "Pegasos",
+}
 _RULES = {name.lower(): name for name in ("Adaptive", "OCMO", "FOFO", "OFO", "OMMA", "Fixed")}
 
 

@@ -55,7 +55,7 @@ def learner_of(model: Any) -> Any:
     """What holds the features, inside any wrappers."""
     from ocmo import ThresholdClassifier, consumers, cpe
 
-    while isinstance(model, ThresholdClassifier | cpe.Calibrated | consumers.LabelJoiner):
+    while isinstance(model, ThresholdClassifier | cpe.Calibrated | cpe.WithHistory | consumers.LabelJoiner):
         model = model.classifier if isinstance(model, ThresholdClassifier) else model.model
     return model
 
@@ -63,6 +63,7 @@ def learner_of(model: Any) -> Any:
 def _implied_reading(model: ThresholdClassifier) -> dict[str, Any]:
     """As much of a reading as a model that was trained in Python shows."""
     from ocmo import cpe
+    from ocmo.replay import Replayer
 
     labels, learner = model.labels, learner_of(model)
     positive = None if labels.declared is None else str(labels.declared)
@@ -70,7 +71,7 @@ def _implied_reading(model: ThresholdClassifier) -> dict[str, Any]:
     if isinstance(learner, cpe.Precomputed) and isinstance(learner.feature, str):
         return reading | {"score": learner.feature}
     declared = model.features.reading() if model.features else {}
-    if getattr(learner, "hash_bits", True) is not None:
+    if Replayer(model).reads_times or getattr(learner, "hash_bits", True) is not None:
         return reading | declared
     indices, named = learner.features_learned()
     if not named:

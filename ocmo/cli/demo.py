@@ -30,21 +30,24 @@ def _streams() -> Iterator[tuple[str, Events]]:
 def run(options: argparse.Namespace) -> None:
     from river import linear_model, preprocessing
 
-    from ocmo import ThresholdClassifier
+    from ocmo import ThresholdClassifier, cpe
 
     def river_model() -> Any:
         return preprocessing.StandardScaler() | linear_model.LogisticRegression()
 
     default = ThresholdClassifier(metric=options.metric)
     print("Progressive validation: each event is predicted, then learned.", flush=True)
-    default.clone().learn_one({"first call": 1.0}, True)  # Compiling is not part of the timing.
+    boosted = ThresholdClassifier(cpe.Boosted(), options.metric)
+    for model in default, boosted:
+        model.warm_up(arrays=False)  # Compiling is not part of the timing.
     for title, events in _streams():
         print(f"\n{title} {len(events):,} events, {sum(y for _, y in events) / len(events):.1%} positive")
         print(f"  {'':<44}{type(default.metric).__name__:>16}{'threshold':>11}{'events/s':>11}")
         models = {
+            "ocmo: cpe.Boosted()": boosted.clone(),
+            "ocmo: defaults": default.clone(),
             "river: StandardScaler | LogisticRegression": river_model(),
             "ocmo: the same, with a learned threshold": ThresholdClassifier(river_model(), options.metric),
-            "ocmo: defaults": default.clone(),
         }
         for name, model in models.items():
             predictions, start = [], time.perf_counter()

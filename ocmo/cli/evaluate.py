@@ -28,7 +28,8 @@ the best fixed one in hindsight."""
 _EXAMPLES = """\
 examples:
   ocmo evaluate payments.csv --target fraud --drop id --save fraud.ocmo
-  ocmo evaluate orders.csv --target returned --time at --label-time known_at
+  ocmo evaluate orders.csv --target returned --model boosted \\
+      --time at --label-time known_at
   ocmo evaluate sms.csv --target label --text message --plot report.png
   ocmo evaluate log.parquet --target y --score p --metric recall@precision=0.9"""
 
@@ -81,13 +82,15 @@ def run(options: argparse.Namespace) -> None:
     from ocmo.evaluate import Comparison
     from ocmo.features import Reader
     from ocmo.persist import saved
+    from ocmo.replay import Replayer
 
     result = reports[0] if len(reports) == 1 else Comparison(reports)
     try:
         if options.save:
             (model,) = models.values()
             model.features = Reader.like(source.reading)
-            saved.write(options.save, model, {"reading": source.reading})
+            timing = {"time": options.time} if options.time and Replayer(model).reads_times else {}
+            saved.write(options.save, model, {"reading": source.reading | timing})
         if options.plot:
             result.plot(options.plot)
     finally:  # A full disk does not cost the report, nor a closed pipe the model.
@@ -128,11 +131,11 @@ def _validated(
 ) -> tuple[Source, list[Report]]:
     from ocmo.evaluate.chunks import file_options, of_file
     from ocmo.evaluate.clock import Clock
-    from ocmo.evaluate.validation import validate
+    from ocmo.evaluate.validation import any_reads_times, validate
 
     missing = missing_label(options, next(iter(models.values())), like.get("positive"))
     clock = Clock(options.delay, options.time, options.label_time, options.window, missing)
-    source = source_of(options, like=like, **file_options(clock))
+    source = source_of(options, like=like, **file_options(clock, any_reads_times(models)))
     ahead = functools.partial(read_ahead, path=options.file)
     with contextlib.closing(ahead(of_file(source, clock))) as chunks:
         return source, validate(models, chunks, None, clock, None, lambda _: source.fraction, ahead)

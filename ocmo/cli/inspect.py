@@ -20,7 +20,8 @@ def register(commands: Any) -> None:
         "inspect",
         help="show a saved model's settings, threshold, counts and strongest features",
         description="Show a saved model's settings, threshold, counts and strongest features. A feature's "
-        "strength is the change in log odds for one standardised unit of it.",
+        "strength is the change in log odds for one standardised unit of it; for boosted trees, "
+        "its typical size either way.",
     )
     parser.add_argument("model", metavar="MODEL", help="a file from `ocmo evaluate --save` or ocmo.save")
     parser.add_argument(
@@ -68,7 +69,7 @@ def _facts(thing: Any, top: int) -> dict[str, Any]:
         facts["models"] = {str(key): thing[key].stats() for key in itertools.islice(thing, top)}
     learner = learner_of(thing)
     if hasattr(learner, "strengths"):
-        strengths, is_hashed = learner.strengths(), learner.hash_bits is not None
+        strengths, is_hashed = learner.strengths(), learner.hash_bits is not None and not learner.reads_times
         strongest = heapq.nlargest(top, strengths, key=lambda feature: abs(strengths[feature]))
         facts["n_features"] = len(strengths)
         facts["features"] = [
@@ -116,7 +117,7 @@ def _fields(facts: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     reading = facts.get("reading", {})
     if "labels" in reading:
         yield "labels", "{1} is positive, {0} is negative".format(*reading["labels"])
-    yield from ((role, reading[role]) for role in ("target", "weight", "score") if reading.get(role))
+    yield from ((role, reading[role]) for role in ("target", "weight", "score", "time") if reading.get(role))
     kinds = reading.get("columns", {})
     for kind in dict.fromkeys(kinds.values()):
         names = [name for name in kinds if kinds[name] == kind]

@@ -33,6 +33,9 @@ def register(commands: Any) -> None:
     parser.add_argument(
         "--live", action="store_true", help="use the weights and threshold of the moment it was saved"
     )
+    parser.add_argument(
+        "--time", metavar="COL", help="each row's time, for a model that uses it (default: as in training)"
+    )
     output = parser.add_argument_group("output")
     output.add_argument(
         "--keep", metavar="COL", action="append", default=[], help="copy a column, such as an id; repeatable"
@@ -56,11 +59,15 @@ def run(options: argparse.Namespace) -> None:
 
 
 def _predictions(options: argparse.Namespace, progress: bool | None) -> Iterator[bytes]:
+    from ocmo.common.checks import RowError
+    from ocmo.common.times import required_times
     from ocmo.replay import Replayer
 
     model, like = load_classifier(options.model, options.allow_pickle)
     model = model if options.live else model.steady()
-    source = source_of(options, like=like, keep=options.keep, labelled=False)
+    replayer, time = Replayer(model), options.time or like.get("time")
+    keep = [*options.keep, time] if time else options.keep
+    source = source_of(options, like=like, keep=keep, labelled=False, dates=replayer.reads_times)
     names = source.label_names
     # The header waits for the first rows, so that a file which cannot be read leaves no output.
     header, done = _as_csv([[*dict.fromkeys(options.keep), "score", "decision"]]), 0
@@ -69,9 +76,13 @@ def _predictions(options: argparse.Namespace, progress: bool | None) -> Iterator
         progress_bar(progress) as advance,
     ):
         for X, _, _, kept in chunks:
-            scores, alerts = Replayer(model).look(X)
+            try:
+                scores, alerts = replayer.serve(X, required_times(kept[time]) if time else None)
+            except RowError as error:
+                raise ValueError(f"{source.name}, row {done + error.row + 1:,}: {error}") from None
+            columns = (kept[name] for name in dict.fromkeys(options.keep))
             decisions = map(names.__getitem__, alerts.tolist())
-            yield header + _as_csv(zip(*kept.values(), scores.tolist(), decisions, strict=True))
+            yield header + _as_csv(zip(*columns, scores.tolist(), decisions, strict=True))
             header, done = b"", done + len(X)
             advance(done, source.fraction)
     yield header

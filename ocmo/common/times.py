@@ -95,6 +95,18 @@ def parse_times(cells: np.ndarray) -> tuple[np.ndarray, bool]:
     return seconds, True
 
 
+def required_times(cells: np.ndarray) -> np.ndarray:
+    seconds = parse_times(cells)[0]
+    if np.isnan(seconds).any():
+        raise RowError(np.isnan(seconds).argmax(), "a time must be given in every row")
+    return seconds
+
+
+def as_datetime(seconds: float) -> datetime.datetime:
+    """In UTC, with no zone."""
+    return _EPOCH + datetime.timedelta(seconds=seconds)
+
+
 def _length(window: Any) -> float:
     if isinstance(window, datetime.timedelta):
         return window.total_seconds()

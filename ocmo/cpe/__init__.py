@@ -1,10 +1,21 @@
 """Where the score comes from: class probability estimators, each a river classifier by itself."""
 
 from ocmo.cpe.averaged_sgd import AveragedSGD
+from ocmo.cpe.boosted import Boosted
 from ocmo.cpe.calibrated import Calibrated
 from ocmo.cpe.logistic import Logistic
 from ocmo.cpe.network import Network
 from ocmo.cpe.pegasos import Pegasos
 from ocmo.cpe.precomputed import Precomputed
+from ocmo.cpe.with_history import WithHistory
 
-__all__ = ["AveragedSGD", "Calibrated", "Logistic", "Network", "Pegasos", "Precomputed"]
+__all__ = [
+    "AveragedSGD",
+    "Boosted",
+    "Calibrated",
+    "Logistic",
+    "Network",
+    "Pegasos",
+    "Precomputed",
+    "WithHistory",
+]

@@ -9,6 +9,7 @@ zero: kernels clamp slots to it, so an unknown feature adds nothing and no slot 
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Collection, Hashable, Iterator, Mapping
 from typing import Any
 
@@ -22,7 +23,7 @@ from ocmo._kernels.records import checked_array
 from ocmo.base.rows.batches import Batch, Dense, Sparse
 from ocmo.base.rows.frames import Frame
 from ocmo.base.rows.keyed import Keyed
-from ocmo.base.rows.values import as_mapping, plain_value
+from ocmo.base.rows.values import Moment, as_mapping, plain_value
 
 # Columns past this size get named slots, so one stray index allocates nothing of its size.
 _MAX_DIRECT_BYTES = 2**30
@@ -45,6 +46,14 @@ def _words(rows: np.ndarray) -> np.ndarray:
     return rows.view(np.uint64).reshape(len(rows), rows.itemsize // 8)
 
 
+def _leave_out(key: Hashable) -> None:
+    warnings.warn(
+        f"feature {key!r} is a datetime, which this model leaves out: cpe.Boosted and cpe.WithHistory "
+        f"use it, and features=Reader(drop={key!r}) silences this",
+        stacklevel=1,
+    )
+
+
 class FeatureTable:
     def __init__(self, row_type: np.dtype[Any], hash_bits: int | None) -> None:
         self.hashed = hash_bits is not None
@@ -52,6 +61,10 @@ class FeatureTable:
         self._keeps_hashes = KEY_HASH[0] in (row_type.names or ())
         self._max_direct = _MAX_DIRECT_BYTES // row_type.itemsize
         self._reset(0 if hash_bits is None else 2**hash_bits)
+
+    @property
+    def _n_hashes(self) -> int:
+        return self._n_direct
 
     def _reset(self, n_direct: int, n_named: int = 0) -> None:
         rows = _zero_rows(n_direct + n_named + 1, self._row_type)
@@ -62,7 +75,7 @@ class FeatureTable:
 
     def _adopt(self, rows: np.ndarray) -> None:
         self.rows = rows
-        self.layout = (rows, self._named, self._categories, self._n_direct, self.hashed)
+        self.layout = (rows, self._named, self._categories, self._n_hashes, self.hashed)
 
     def _add(self, key: Hashable, category: str | None) -> int:
         slot = self._next_slot
@@ -82,7 +95,7 @@ class FeatureTable:
     def slot(self, key: Hashable, category: str | None = None, *, grow: bool = False) -> int:
         """Where a feature lives. If nowhere yet: UNSEEN, or with `grow` a new slot."""
         if self.hashed:
-            return hash_feature(key, category) & (self._n_direct - 1)
+            return hash_feature(key, category) & (self._n_hashes - 1)
         if category is not None:
             slot = self._categories.get(key, {}).get(category, UNSEEN)
         elif self._n_direct and (column := as_column(key)) is not None and column < self._n_direct:
@@ -103,6 +116,9 @@ class FeatureTable:
     def readable(self, x: Any) -> dict[Hashable, float | str]:
         """`x` as a dict that kernels can read, or an error that names the feature at fault."""
         event = {key: plain_value(key, value) for key, value in list(as_mapping(x).items())}
+        for key in [key for key, value in event.items() if type(value) is Moment]:
+            _leave_out(key)
+            del event[key]
         if not self.hashed:
             return event
         names = (stable_text(key) if as_column(key) is None else key for key in event)
@@ -140,7 +156,7 @@ class FeatureTable:
     def _column_slots(self, columns: np.ndarray, grow: bool) -> np.ndarray:
         if self.hashed:
             slots = np.empty(len(columns), dtype=np.int32)
-            hash_columns(read_only(columns), self._n_direct - 1, slots)
+            hash_columns(read_only(columns), self._n_hashes - 1, slots)
             return slots
         slots = columns.astype(np.int32)
         beyond = columns >= self._n_direct
@@ -167,6 +183,9 @@ class FeatureTable:
         return _flattened(np.tile(self._column_slots(np.arange(width), grow), (len(batch), 1)), batch.values)
 
     def _locate_keyed(self, batch: Keyed, grow: bool) -> SparseRows:
+        for key in batch.dated():
+            _leave_out(key)
+        batch = batch.without_dates()
         codes, features, used = batch.matrix.columns, batch.features, batch.used()
         slots = np.empty(len(features), dtype=np.int32)
         slots[used] = [self.slot(*features[code], grow=grow) for code in used.tolist()]

@@ -110,6 +110,10 @@ class Calibrated(Learner):
     def vectorised(self) -> bool:  # type: ignore[override]
         return self._inner.vectorised
 
+    @property
+    def reads_times(self) -> bool:  # type: ignore[override]
+        return self._inner.reads_times
+
     def expect(self, labels: Labels, categories: Collection[Hashable] | None) -> None:
         self._inner.expect(labels, categories)
 
@@ -128,9 +132,14 @@ class Calibrated(Learner):
     teach = _teach
 
     def score_rows(self, batch: Batch) -> np.ndarray:
-        nothing = np.zeros(len(batch))
-        replay = Replay(batch, nothing > 0, nothing, np.arange(len(batch)))
-        self._calibrate(self._inner.score_rows(batch), replay)
+        return self._calibrated(self._inner.score_rows(batch), batch)
+
+    def serve_rows(self, batch: Batch, times: np.ndarray | None) -> np.ndarray:
+        return self._calibrated(self._inner.serve_rows(batch, times), batch)
+
+    def _calibrated(self, raw: np.ndarray, batch: Batch) -> np.ndarray:
+        replay = Replay.unlabelled(batch)
+        self._calibrate(raw, replay)
         return replay.scores
 
     def replay(self, replay: Replay) -> None:

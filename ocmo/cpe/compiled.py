@@ -30,13 +30,14 @@ class CompiledLearner(Learner):
     transient: ClassVar[Names] = ("_table", "_states", "_watch", "_memo", "_memo_bytes")
     bounded = vectorised = True
     _kernels: ClassVar[LearnerKernels]
+    _table_type: ClassVar[type[FeatureTable]] = FeatureTable
 
     hash_bits = Setting(optional(integer(1, 30)), mutable=False)
 
     def __init__(self, hash_bits: int | None, pos_label: Any) -> None:
         super().__init__(pos_label)
         self.hash_bits = hash_bits
-        self._table = FeatureTable(self._kernels.row_type, self.hash_bits)
+        self._table = self._table_type(self._kernels.row_type, self.hash_bits)
         self._states = np.zeros(1, self._kernels.state_type)
         self._memo = self._states.view(np.float32)[: self._kernels.memo_size]
         self._memo_bytes: Any = self._memo.view(np.uint8).data
@@ -112,7 +113,16 @@ class CompiledLearner(Learner):
         rows = self._table.locate(replay.rows, grow=grow)
         run = self._kernels.sparse if isinstance(rows, tuple) else self._kernels.dense
         memos = _NO_MEMOS if replay.steps is None else replay.memo("model", np.float32, len(self._memo))
-        events = read_only(replay.positives), read_only(replay.weights), replay.scores, memos, self._memo
+        extra = self._kernels.scratch
+        scratch = np.empty(extra and extra + np.diff(rows[0]).max(initial=0), np.int64)
+        events = (
+            read_only(replay.positives),
+            read_only(replay.weights),
+            replay.scores,
+            memos,
+            self._memo,
+            scratch,
+        )
         if len(replay):
             run(
                 self._states,

@@ -65,11 +65,22 @@ def _sparse_row(table: np.ndarray, rows: Any, row: int) -> tuple[np.ndarray, np.
     return slots[span], values[span]
 
 
+@step
+def _without_scratch(slots: Any, scratch: np.ndarray) -> Any:
+    return slots
+
+
+@step
+def _with_scratch(slots: Any, scratch: np.ndarray) -> Any:
+    return slots, scratch
+
+
 class LearnerKernels:
     """`row` is the state of one feature. `learned` is saved too; `settings` come from the arguments.
 
     The score step may write the `memo` fields, all of single precision. They are kept with a decision,
-    and if `state.has_memo` the learn step finds them as they were.
+    and if `state.has_memo` the learn step finds them as they were. With `scratch`, the steps get a pair
+    for `slots`: those, and integers of the call's own, that many more than the row has entries.
     """
 
     def __init__(
@@ -82,8 +93,10 @@ class LearnerKernels:
         learned: Fields,
         settings: Fields,
         memo: Sequence[Any] = (),
+        scratch: int = 0,
     ) -> None:
-        self._name = name
+        self._name, self.scratch = name, scratch
+        self._given = _with_scratch if scratch else _without_scratch
         self.row_type = record_type(row)
         learned = [*learned, ("seen", "i8")]
         self.state_type = record_type(list(memo), learned, settings, [("has_memo", "i8")])
@@ -107,7 +120,7 @@ class LearnerKernels:
         """Learns a dict if its weight is above 0, and returns its score, or why Python must look first."""
         if not cpython.READS_OBJECTS:
             return lambda *_: UNREADABLE
-        advance = self._advance
+        advance, given, extra = self._advance, self._given, self.scratch
 
         def one(
             x: Any, layout: Any, states: np.ndarray, positive: bool, weight: float, has_memo: bool, wary: bool
@@ -116,7 +129,8 @@ class LearnerKernels:
             if size < 0:
                 return UNREADABLE
             # Scratch space of this call's own, so that threads cannot overwrite each other's.
-            scratch = cpython.allocate(16 * size)
+            spare = size + extra if extra else 0
+            scratch = cpython.allocate(8 * (2 * size + spare))
             if cpython.is_null(scratch):
                 raise MemoryError
             values = vector_at(scratch, 0, size, np.float64)
@@ -124,9 +138,8 @@ class LearnerKernels:
             count = read_event(x, layout, weight > 0, wary, states[0].seen, slots, values)
             result = float(count)
             if count >= 0:
-                result = advance(
-                    states[0], layout[0], slots[:count], values[:count], positive, weight, has_memo
-                )
+                places = given(slots[:count], vector_at(scratch, 2 * size, spare, np.int64))
+                result = advance(states[0], layout[0], places, values[:count], positive, weight, has_memo)
             cpython.free(scratch)
             return result
 
@@ -143,10 +156,10 @@ class LearnerKernels:
 
     def _loop(self, kind: str, count_rows: Any, row_at: Any) -> Any:
         """With no `steps`, each row is scored and learned at once."""
-        advance = self._advance
+        advance, given = self._advance, self._given
 
         def replay(states: Any, table: Any, rows: Any, events: Any, steps: Any) -> None:
-            positives, weights, scores, memos, memo = events
+            positives, weights, scores, memos, memo, scratch = events
             n_rows = min(len(positives), len(weights), len(scores), count_rows(rows))
             is_late = len(steps) > 0
             n_rows, memo_size = (
@@ -161,7 +174,9 @@ class LearnerKernels:
                     weight = 0.0 if is_late and step >= 0 else weights[row]
                     for k in range(memo_size * (step < 0)):
                         memo[k] = memos[row, k]
-                    score = advance(states[0], table, slots, values, positives[row], weight, is_late)
+                    score = advance(
+                        states[0], table, given(slots, scratch), values, positives[row], weight, is_late
+                    )
                     if step >= 0:
                         scores[row] = score
                         for k in range(memo_size):

@@ -30,6 +30,15 @@ def _per_unit(*names: str) -> Fields:
     return [(name, "f4", (_UNITS,)) for name in names]
 
 
+ROW: Fields = [*experts.ROW, *_per_unit("inputs", "input_squares"), KEY_HASH]
+STATE: Fields = [
+    *experts.STATE,
+    *experts.STEADY,
+    *_per_unit("biases", "bias_squares", "outputs", "output_squares", "activity"),
+    *doubles("offset", "offset_squares", "gate", "gate_squares"),
+]
+
+
 @step
 def _draw(field: np.ndarray, seed: int, key_hash: int, size: float) -> None:
     """Fill a field with numbers between -size and size that depend only on the seed and the key."""
@@ -55,11 +64,11 @@ def _output(state: Record, hidden: Lanes) -> float:
 
 @step
 def _gated(state: Record, linear: float, nonlinear: float) -> float:
-    return sigmoid(linear + state.gate * (nonlinear - linear))
+    return linear + state.gate * (nonlinear - linear)
 
 
 @step
-def _score(state: Record, table: np.ndarray, slots: Any, values: np.ndarray) -> float:
+def margin(state: Record, table: np.ndarray, slots: Any, values: np.ndarray) -> float:
     latest, averaged, _ = experts.margins(state, table, slots, values)
     experts.remember(state, latest, averaged)
     hidden = _hidden_layer(state, table, slots, values)
@@ -89,20 +98,21 @@ def _teach_units(state: Record, hidden: Lanes, error: float) -> Lanes:
 
 
 @step
-def _learn(
+def teach(
     state: Record, table: np.ndarray, slots: Any, values: np.ndarray, positive: bool, weight: float
-) -> float:
+) -> tuple[float, float]:
+    """Learn an event that has been counted. Returns its margin from before, and its steady one."""
     latest, averaged, energy = experts.margins(state, table, slots, values)
     hidden = _hidden_layer(state, table, slots, values)
     linear, nonlinear = experts.mixed(state, latest, averaged), _output(state, hidden)
-    probability = _gated(state, linear, nonlinear)
+    live, steady = (
+        _gated(state, linear, nonlinear),
+        _gated(state, experts.steady_margin(state, averaged), nonlinear),
+    )
 
-    weight = experts.count_event(state, weight)
-    steady = experts.steady_margin(state, averaged)
-    experts.count_steady(state, steady + state.gate * (nonlinear - steady), positive, weight)
     errors = experts.judge(state, latest, averaged, positive, weight)
     rates = experts.feature_rates(energy)
-    _teach_gate(state, weight * (positive - probability) * (nonlinear - linear))
+    _teach_gate(state, weight * (positive - sigmoid(live)) * (nonlinear - linear))
     pulls = _teach_units(state, hidden, weight * (positive - sigmoid(nonlinear)))
     for k in range(row_length(table, slots, values)):
         slot, value = slot_at(table, slots, k), entry_at(values, k)
@@ -114,7 +124,28 @@ def _learn(
             experts.teach_feature(row, z, errors, rates)
             experts.descend(row.inputs, row.input_squares, pulls * z, _INPUT_RATE, 1.0, _DAMPING)
     experts.teach_intercepts(state, errors)
-    return probability
+    return live, steady
+
+
+@step
+def _score(state: Record, table: np.ndarray, slots: Any, values: np.ndarray) -> float:
+    return sigmoid(margin(state, table, slots, values))
+
+
+@step
+def _learn(
+    state: Record, table: np.ndarray, slots: Any, values: np.ndarray, positive: bool, weight: float
+) -> float:
+    weight = experts.count_event(state, weight)
+    live, steady = teach(state, table, slots, values, positive, weight)
+    experts.count_steady(state, steady, positive, weight)
+    return sigmoid(live)
+
+
+def slopes(state: Record, rows: np.ndarray) -> np.ndarray:
+    """The change in log odds per standardised unit of each row's feature, averaged over recent events."""
+    linear = experts.mixed_weights(state, rows)
+    return linear + state["gate"] * (rows["inputs"] @ (state["outputs"] * state["activity"]) - linear)
 
 
 class Network(SelfTuning):
@@ -144,18 +175,7 @@ class Network(SelfTuning):
     """
 
     _kernels = LearnerKernels(
-        "network",
-        _score,
-        _learn,
-        row=[*experts.ROW, *_per_unit("inputs", "input_squares"), KEY_HASH],
-        learned=[
-            *experts.STATE,
-            *experts.STEADY,
-            *_per_unit("biases", "bias_squares", "outputs", "output_squares", "activity"),
-            *doubles("offset", "offset_squares", "gate", "gate_squares"),
-        ],
-        settings=[("seed", "i8")],
-        memo=experts.MEMO,
+        "network", _score, _learn, row=ROW, learned=STATE, settings=[("seed", "i8")], memo=experts.MEMO
     )
     seed = Setting(integer(0, 2**63 - 1), mutable=False)
 
@@ -168,7 +188,5 @@ class Network(SelfTuning):
 
     def strengths(self) -> dict[Hashable, float]:
         """The change in log odds per standardised unit of each feature, averaged over recent events."""
-        state, (names, rows) = self._states[0], self._table.by_name()
-        linear = experts.mixed_weights(state, rows)
-        nonlinear = rows["inputs"] @ (state["outputs"] * state["activity"])
-        return dict(zip(names, (linear + state["gate"] * (nonlinear - linear)).tolist(), strict=True))
+        names, rows = self._table.by_name()
+        return dict(zip(names, slopes(self._states[0], rows).tolist(), strict=True))

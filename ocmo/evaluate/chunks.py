@@ -41,8 +41,8 @@ class Chunk(NamedTuple):
 Chunks = Generator[Chunk, None, None]
 
 
-def as_chunks(data: Any, target: Hashable | None, clock: Clock) -> tuple[Chunks, int | None]:
-    """The chunks, and how many events they hold if that is known."""
+def as_chunks(data: Any, target: Hashable | None, clock: Clock, dates: bool) -> tuple[Chunks, int | None]:
+    """The chunks, and how many events they hold if that is known. `dates` keeps those of a file."""
     if isinstance(data, str | bytes | os.PathLike):
         raise TypeError("to evaluate on a file, pass ocmo.io.read_batches(path, target) as the data")
     frame = nw.from_native(data, pass_through=True)
@@ -50,8 +50,8 @@ def as_chunks(data: Any, target: Hashable | None, clock: Clock) -> tuple[Chunks,
         data = _split_off(frame.collect() if isinstance(frame, nw.LazyFrame) else frame, target)
     elif target is not None:
         raise ValueError("target= names a column, so the data must be one data frame")
-    if isinstance(data, FileStream) and clock.columns and not data.is_started:
-        return of_file(data.source(**file_options(clock)), clock, as_frames=True), None
+    if isinstance(data, FileStream) and (clock.columns or dates) and not data.is_started:
+        return of_file(data.source(**file_options(clock, dates)), clock, as_frames=True), None
     if isinstance(data, tuple) and len(data) in (2, 3) and _is_table(data[0]):
         return _of_table(clock, *data), data[0].shape[0]
     if not isinstance(data, Iterable) or _is_table(data):
@@ -61,9 +61,11 @@ def as_chunks(data: Any, target: Hashable | None, clock: Clock) -> tuple[Chunks,
     return _of_iterable(data, clock), getattr(data, "n_samples", None)
 
 
-def file_options(clock: Clock) -> dict[str, Any]:
+def file_options(clock: Clock, dates: bool) -> dict[str, Any]:
     """What `of_file` needs of its `Source`."""
-    return {"keep": clock.columns, "blank_labels": clock.allows_blank_labels}
+    return {"keep": clock.columns, "blank_labels": clock.allows_blank_labels} | (
+        {"dates": True} if dates else {}
+    )
 
 
 def of_file(source: Source, clock: Clock, as_frames: bool = False) -> Chunks:

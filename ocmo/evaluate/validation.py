@@ -71,7 +71,7 @@ def progressive(
     several = isinstance(model, Mapping | list | tuple)
     models = _by_name(model if several else [model])
     clock = Clock(delay, time, label_time, window, missing)
-    chunks, total = as_chunks(data, target, clock)
+    chunks, total = as_chunks(data, target, clock, any_reads_times(models))
     with contextlib.closing(chunks):
         reports = validate(
             models, chunks, metric, clock, progress, lambda done: done / total if total else None
@@ -118,6 +118,10 @@ def validate(
         if issubclass(type(model), Scorer):
             model.labels = classifiers[name].labels
     return [recorder.finish(name) for name, recorder in recorders.items()]
+
+
+def any_reads_times(models: Mapping[str, Any]) -> bool:
+    return any(Replayer(_with_rule(model, None)).reads_times for model in models.values())
 
 
 def _with_rule(model: Any, pos_label: Any) -> ThresholdClassifier:

@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from ocmo.base.rows.arrow import encoded
 from ocmo.common.checks import RowError
 from ocmo.common.text import shown
+from ocmo.common.times import parse_times
 from ocmo.features.spelling import (
     CATEGORY,
     DATE,
@@ -108,6 +109,19 @@ def _composed(strings: pa.Array) -> pa.Array:
 def as_categories(strings: pa.Array, verbatim: bool) -> pa.Array:
     texts, codes = encoded(present(strings))
     return pa.array([text and as_category(text, verbatim) for text in texts], pa.string()).take(codes)
+
+
+def as_timestamps(name: str, array: pa.Array) -> pa.Array:
+    """In UTC, with no zone."""
+    if pa.types.is_timestamp(array.type) or pa.types.is_date(array.type):
+        return array.cast(pa.timestamp("us"), safe=False)
+    texts, codes = encoded(present(as_text(name, array)))
+    try:
+        seconds = parse_times(np.array(texts, object))[0]
+    except RowError as error:
+        raise RowError((codes == error.row).argmax(), f"in column {shown(name)} {error}") from None
+    seconds[np.abs(seconds) > 1e12] = np.nan  # A stray number, past any date.
+    return pa.array(np.round(seconds * 1e6).astype("datetime64[us]")[codes], from_pandas=True)
 
 
 def as_words(strings: pa.Array) -> pa.Array:

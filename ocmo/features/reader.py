@@ -15,9 +15,27 @@ from ocmo.base.rows.keyed import Keyed, word_key
 from ocmo.base.rows.values import as_mapping
 from ocmo.common.checks import FLAG, Allowed, Setting, choice, is_missing
 from ocmo.common.text import shown
-from ocmo.features.spelling import CATEGORY, IGNORED, MISSING, NUMBER, TAGS, TEXT, as_category, as_number
+from ocmo.common.times import as_datetime, parse_time
+from ocmo.features.spelling import (
+    CATEGORY,
+    DATES,
+    IGNORED,
+    MISSING,
+    NUMBER,
+    TAGS,
+    TEXT,
+    as_category,
+    as_number,
+)
 
-_OPTION_OF = {TEXT: "text", CATEGORY: "categorical", NUMBER: "numeric", TAGS: "tags", IGNORED: "drop"}
+_OPTION_OF = {
+    TEXT: "text",
+    CATEGORY: "categorical",
+    NUMBER: "numeric",
+    TAGS: "tags",
+    DATES: "dates",
+    IGNORED: "drop",
+}
 _NAMES: Allowed[list[Hashable]] = Allowed(
     "a feature's name or a list of them",
     lambda given: isinstance(given, str | int | Iterable),
@@ -41,6 +59,8 @@ class Reader(Stateful, base.Transformer):
         Numbers, even if they come as text such as "1,234.5", "$12" or "yes".
     tags
         Lists of strings, each a feature `"name:string"`.
+    dates
+        Datetimes, even if they come as ISO 8601 text or as Unix seconds.
     drop
         Features to leave out.
     decimal
@@ -61,6 +81,7 @@ class Reader(Stateful, base.Transformer):
     categorical = Setting(_NAMES)
     numeric = Setting(_NAMES)
     tags = Setting(_NAMES)
+    dates = Setting(_NAMES)
     drop = Setting(_NAMES)
     decimal = Setting(choice(".", ","))
     verbatim = Setting(FLAG)
@@ -72,12 +93,13 @@ class Reader(Stateful, base.Transformer):
         categorical: Any = (),
         numeric: Any = (),
         tags: Any = (),
+        dates: Any = (),
         drop: Any = (),
         decimal: str = ".",
         verbatim: bool = False,
     ) -> None:
         self.text, self.categorical, self.numeric, self.tags = text, categorical, numeric, tags
-        self.drop, self.decimal, self.verbatim = drop, decimal, verbatim
+        self.dates, self.drop, self.decimal, self.verbatim = dates, drop, decimal, verbatim
         self.configure()
 
     @classmethod
@@ -135,15 +157,20 @@ class Reader(Stateful, base.Transformer):
                 cells[name] = None
             elif kind in (TEXT, TAGS):
                 cells[name] = [self._words(kind, cell) for cell in batch.cells(name)]
-            elif kind == CATEGORY or not batch.is_numeric(name):
+            elif kind != NUMBER or not batch.is_numeric(name):
                 read = functools.lru_cache(typed=True, maxsize=None)(functools.partial(self._value, name))
                 cells[name] = list(map(read, batch.cells(name)))
         return batch.with_cells(cells) if cells else batch
 
     def _value(self, name: Hashable, value: Any) -> Any:
-        """A number or a category; None if it is missing."""
+        """A number, a category or a datetime; None if it is missing."""
         if self.kinds[name] == CATEGORY:
             return None if (text := _text(value)) is None else as_category(text, self.verbatim)
+        if self.kinds[name] == DATES:
+            try:
+                return None if _text(value) is None else as_datetime(parse_time(value))
+            except (ValueError, OverflowError) as error:
+                raise ValueError(f"feature {name!r}: {error}") from None
         if not isinstance(value, str):
             return value
         try:

@@ -18,7 +18,7 @@ _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|index|key))$|[a-z]I[dD]$")
 def suspicion(name: str, values: pa.Array) -> str | None:
     """What to warn of, given a feature's first values as floats or categories."""
     values = values.drop_null()
-    if len(values) < _FEWEST_ROWS or pa.types.is_nested(values.type):
+    if len(values) < _FEWEST_ROWS or pa.types.is_nested(values.type) or pa.types.is_temporal(values.type):
         return None
     distinct = len(pc.unique(values)) / len(values)
     if pa.types.is_floating(values.type):

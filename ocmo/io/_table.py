@@ -12,7 +12,7 @@ from ocmo._kernels.events import MAX_VALUE
 from ocmo.base.rows.arrow import encoded
 from ocmo.common.checks import MAX_WEIGHT, RowError
 from ocmo.common.text import shown
-from ocmo.features.columns import as_categories, as_tags, as_text, as_words, kind_of
+from ocmo.features.columns import as_categories, as_tags, as_text, as_timestamps, as_words, kind_of
 from ocmo.features.spelling import CATEGORY, DATES, IGNORED, NUMBER, TEXT
 from ocmo.io._cells import Cells
 from ocmo.io._csv import Csv
@@ -114,20 +114,28 @@ class Table:
     def _meet(self, feature: str, array: pa.Array) -> bool:
         """Note the kind of a column, and return whether it has now become a feature."""
         kind = kind_of(feature, array)
-        if kind == DATES:
+        if kind == DATES and (why := self._against_dates(feature, array)):
             kind = IGNORED
-            warn(
-                self._name,
-                f"column {shown(feature)} holds dates or times, and is left out; drop= silences this",
-            )
+            warn(self._name, f"column {shown(feature)} holds dates or times, and is left out{why}")
         if kind is not None:
             self._schema.kinds[feature] = kind
         return kind not in (None, IGNORED)
+
+    def _against_dates(self, feature: str, array: pa.Array) -> str | None:
+        if not self._options.dates:
+            return "; drop= silences this"
+        try:
+            as_timestamps(feature, array)
+        except RowError as error:
+            return f": {error}"
+        return None
 
     def _converted(self, feature: str, array: pa.Array) -> pa.Array:
         kind = self._schema.kinds[feature]
         if kind == CATEGORY:
             return as_categories(as_text(feature, array), self._options.like.get("verbatim", True))
+        if kind == DATES:
+            return as_timestamps(feature, array)
         if kind == TEXT and not pa.types.is_nested(array.type):
             return as_words(as_text(feature, array))
         if kind != NUMBER:

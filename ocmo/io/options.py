@@ -42,6 +42,7 @@ class Options:
     score: str | None
     like: Mapping[str, Any]
     blank_labels: bool
+    dates: bool
 
     def __post_init__(self) -> None:
         if self.format not in (None, *FORMATS):

@@ -22,6 +22,7 @@ def read(
     separator: str | None = None,
     decimal: str | None = None,
     encoding: str | None = None,
+    dates: bool = False,
 ) -> Generator[tuple[Any, ...], None, None]:
     """Stream a file as river's `(x, y)` pairs, or `(x, y, {"w": w})` with a `weight`.
 
@@ -51,6 +52,9 @@ def read(
     separator, decimal, encoding
         The character between cells, the decimal mark and the text encoding, for a file that does not
         show them.
+    dates
+        Keep columns of dates, as datetimes in UTC, for a model such as `cpe.Boosted` that uses them.
+        `progressive` and the commands do so by themselves.
 
     Examples
     --------
@@ -75,6 +79,7 @@ def read_batches(
     separator: str | None = None,
     decimal: str | None = None,
     encoding: str | None = None,
+    dates: bool = False,
     rows: int | None = None,
 ) -> Generator[tuple[Any, ...], None, None]:
     """Stream a file as `(X, y)` chunks, or `(X, y, w)` with a `weight`. The options are those of `read`.
@@ -110,7 +115,7 @@ class FileStream(Generator[tuple[Any, ...], None, None]):
     def source(self, **more: Any) -> Source:
         from ocmo.io.source import Source  # Brings numba, which `import ocmo.io` should not.
 
-        return Source(**self._options, **more, labelled=None)
+        return Source(**self._options | more, labelled=None)
 
     def send(self, value: None) -> tuple[Any, ...]:
         self.is_started = True

@@ -74,6 +74,7 @@ class Source:
         separator: str | None = None,
         decimal: str | None = None,
         encoding: str | None = None,
+        dates: bool = False,
         keep: Names = (),
         score: str | None = None,
         rows: int | None = None,
@@ -105,6 +106,7 @@ class Source:
             score=inherited("score", score),
             like=like,
             blank_labels=blank_labels,
+            dates=dates,
         )
         self._targets = self._new_targets()
         self._reader: Any = None

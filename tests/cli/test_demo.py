@@ -4,11 +4,12 @@ from ocmo.cli import main
 def test_the_demo_shows_a_gain(capsys):
     assert main(["demo"]) == 0
     lines = capsys.readouterr().out.splitlines()
-    river, ours = (
-        [float(line.split()[-3]) for line in lines if name in line] for name in ("river:", "defaults")
+    river, ours, boosted = (
+        [float(line.split()[-3]) for line in lines if name in line]
+        for name in ("river:", "defaults", "Boosted")
     )
     assert len(river) == len(ours) == 3
-    assert sum(ours) > sum(river) + 0.3
+    assert sum(boosted) > sum(ours) + 0.2 > sum(river) + 0.5
 
 
 def test_a_misspelt_metric_is_no_traceback(capsys):

@@ -78,7 +78,7 @@ def test_missing_values_are_skipped_and_strings_are_categories(template):
         (10**400, ValueError, "feature 'amount' is too large"),
         ([1, 2], TypeError, "feature 'amount' is a list"),
         (b"1", TypeError, "feature 'amount' is a bytes"),
-        (datetime.date(2020, 1, 1), TypeError, "feature 'amount' is a date"),
+        (datetime.time(9), TypeError, "feature 'amount' is a time"),
     ],
     ids=lambda value: type(value).__name__,
 )

@@ -27,6 +27,7 @@ def untrained():
         ocmo.ThresholdClassifier(metric="recall@precision=0.5"),
         *(cpe.Logistic(), cpe.Network(), cpe.AveragedSGD(hash_bits=6), cpe.Pegasos(0.01, loss="hinge")),
         *(cpe.Calibrated(cpe.Pegasos(0.01)), cpe.Precomputed("a")),
+        *(cpe.Boosted(hash_bits=8), cpe.WithHistory(cpe.Logistic())),
         *(thresholds.Adaptive(), thresholds.OCMO(), thresholds.FOFO(), thresholds.OFO(), thresholds.OMMA()),
         *(
             thresholds.Fixed(0.3),

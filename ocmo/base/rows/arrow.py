@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from ocmo.base.rows.keyed import Column, Feature, Keyed, word_key
+from ocmo.base.rows.values import DATED
 
 
 def whole(array: Any) -> pa.Array:
@@ -42,10 +43,15 @@ def _bags(name: Hashable, lists: pa.Array) -> Column:
 
 
 def as_column(name: Hashable, array: Any) -> Column:
-    """From floats, strings or lists of strings."""
+    """From floats, timestamps, strings or lists of strings."""
     array = pa.array(array, pa.large_list(pa.large_string())) if isinstance(array, list) else whole(array)
     if pa.types.is_floating(array.type):
         return Column([(name, None)], array.to_numpy(zero_copy_only=False))
+    if pa.types.is_timestamp(array.type):
+        return Column(
+            [(name, DATED)],
+            (array.to_numpy(zero_copy_only=False) - np.datetime64(0, "s")) / np.timedelta64(1, "s"),
+        )
     if pa.types.is_nested(array.type):
         return _bags(name, array.cast(pa.large_list(pa.large_string())))
     return _categories(name, array.cast(pa.large_string()))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Hashable, Iterator, Sequence
 from typing import Any
 
@@ -12,7 +11,7 @@ import numpy as np
 from ocmo._kernels import read_only
 from ocmo.base.rows.batches import Batch, Dense, Events, Sparse, array_batch, first_out_of_range
 from ocmo.base.rows.keyed import Column, Keyed
-from ocmo.base.rows.values import out_of_range, plain_value
+from ocmo.base.rows.values import DATED, entry_of, out_of_range
 
 _WORDS = nw.List(nw.String)
 
@@ -84,6 +83,9 @@ class Frame(Batch):
         if name in self._numbers:
             return Column([(name, None)], self._numbers[name])
         series = self._frame.get_column(name)
+        if name not in self._cells and series.dtype == nw.Datetime:
+            microseconds = series.dt.timestamp("us").cast(nw.Float64).to_numpy()
+            return Column([(name, DATED)], np.asarray(microseconds, np.float64) / 1e6)
         # pandas may hide anything in a column of objects, and numbers in a categorical one.
         is_plain = not self._frame.implementation.is_pandas_like() or series.to_native().dtype == "str"
         is_arrow = name not in self._cells and (
@@ -129,11 +131,10 @@ def _mixed_column(name: Hashable, cells: list[Any]) -> Column:
     values, codes = [1.0] * len(cells), [0] * len(cells)
     code_of: dict[str | None, int] = {None: 0}
     for row, cell in enumerate(cells):
-        value = cell if type(cell) is str else math.nan if cell is None else plain_value(name, cell, row)
-        if isinstance(value, str):
-            codes[row] = code_of.setdefault(value, len(code_of))
-        else:
-            values[row] = value
+        category = cell
+        if type(cell) is not str:
+            category, values[row] = entry_of(name, cell, row)
+        codes[row] = code_of.setdefault(category, len(code_of))
     return Column([(name, category) for category in code_of], np.array(values), np.array(codes, np.intp))
 
 

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ocmo.base.rows.batches import Batch, Sparse
-from ocmo.base.rows.values import plain_value
+from ocmo.base.rows.batches import Batch, Dense, Sparse
+from ocmo.base.rows.values import DATED, entry_of
 
 # A key, and its value if that is a category.
 Feature = tuple[Hashable, str | None]
@@ -55,10 +55,9 @@ class Keyed(Batch):
         codes, values = [], []
         for row, x in enumerate(events):
             for key, cell in x.items():
-                value = plain_value(key, cell, row)
-                category = value if isinstance(value, str) else None
+                category, value = entry_of(key, cell, row)
                 codes.append(code_of.setdefault((key, category), len(code_of)))
-                values.append(value if category is None else 1.0)
+                values.append(value)
         starts = np.cumsum([0, *map(len, events)])
         return cls(list(code_of), Sparse.of(starts, np.array(codes, np.int32), np.array(values, np.float64)))
 
@@ -71,6 +70,33 @@ class Keyed(Batch):
             codes[used] = [code_of.setdefault(part.features[code], len(code_of)) for code in used.tolist()]
             matrices.append(Sparse(matrix.starts, codes.take(matrix.columns), matrix.values, 0))
         return cls(list(code_of), Sparse.joined(matrices))
+
+    @classmethod
+    def of_numbers(cls, batch: Dense | Sparse) -> Keyed:
+        """An array's columns, under their numbers."""
+        if isinstance(batch, Dense):
+            return cls.of(
+                [Column([(key, None)], column) for key, column in enumerate(batch.values.T)], len(batch)
+            )
+        keys, codes = np.unique(batch.columns, return_inverse=True)
+        matrix = Sparse.of(batch.starts, codes.astype(np.int32), batch.values.astype(np.float64))
+        return cls([(key, None) for key in keys.tolist()], matrix)
+
+    def as_column(self) -> Column:
+        return Column(self.features, self.matrix.values, self.matrix.columns, self.matrix.starts)
+
+    def dated(self) -> list[Hashable]:
+        """The keys that have datetimes."""
+        return [self.features[code][0] for code in np.flatnonzero(self._is_dated)]
+
+    def without_dates(self) -> Keyed:
+        if not self._is_dated.any():
+            return self
+        matrix, is_kept = self.matrix, ~self._is_dated[self.matrix.columns]
+        codes = (np.cumsum(~self._is_dated) - 1).astype(np.int32)[matrix.columns[is_kept]]
+        starts = np.append(0, np.cumsum(is_kept))[matrix.starts]
+        features = list(itertools.compress(self.features, ~self._is_dated))
+        return Keyed(features, Sparse.of(starts, codes, matrix.values[is_kept]))
 
     def used(self) -> np.ndarray:
         """The codes that occur. A few rows of a chunk use few of its features."""
@@ -89,6 +115,8 @@ class Keyed(Batch):
         codes, cells = codes[present], values[present].astype(object)
         is_category = np.not_equal(categories, None)[codes]  # type: ignore[call-overload]
         cells[is_category] = categories[codes[is_category]]
+        is_dated = self._is_dated[codes]
+        cells[is_dated] = np.round(values[present][is_dated] * 1e6).astype("datetime64[us]")
         names, items = keys[codes].tolist(), cells.tolist()
         for start, stop in itertools.pairwise(starts):
             yield dict(zip(names[start:stop], items[start:stop], strict=True))
@@ -96,6 +124,10 @@ class Keyed(Batch):
     @cached_property
     def _keys_and_categories(self) -> list[np.ndarray]:
         return [np.fromiter((feature[part] for feature in self.features), object) for part in (0, 1)]
+
+    @cached_property
+    def _is_dated(self) -> np.ndarray:
+        return np.array([category == DATED for _, category in self.features], bool)
 
     def column(self, key: Hashable) -> np.ndarray:
         if (key, None) not in self.features:

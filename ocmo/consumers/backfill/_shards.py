@@ -21,13 +21,14 @@ from ocmo.base.labels import Sides
 from ocmo.base.rows.arrow import as_keyed, encoded, whole
 from ocmo.common.checks import RowError
 from ocmo.common.files import replacing
-from ocmo.common.times import parse_times
+from ocmo.common.times import required_times
 from ocmo.consumers.per_key import PerKey
 from ocmo.features import Reader
 from ocmo.io import ReadError
 from ocmo.io.pieces import Piece
 from ocmo.io.source import Source
 from ocmo.persist import saved
+from ocmo.replay import Replayer
 
 N_SHARDS = 32
 _ROWS_PER_PIECE = 2**16
@@ -128,12 +129,9 @@ def _as_table(plan: Plan, piece: Piece, name: str, rows_before: int) -> pa.Table
 
 def _seconds(cells: np.ndarray, name: str, rows_before: int) -> np.ndarray:
     try:
-        seconds = parse_times(cells)[0]
-        if np.isnan(seconds).any():
-            raise RowError(np.isnan(seconds).argmax(), "a time must be given in every row")
+        return required_times(cells)
     except RowError as error:
         raise ReadError(f"{name}, row {rows_before + error.row + 1:,}: {error}") from None
-    return seconds
 
 
 def _groups(codes: np.ndarray) -> Iterator[tuple[int, int, int]]:
@@ -207,4 +205,7 @@ def _learn(models: PerKey, table: pa.Table) -> None:
     y, w = table[_LABEL].to_numpy(), table[_WEIGHT].to_numpy()
     X = as_keyed(table.select([name for name in table.column_names if name[:1] != "\0"]), len(y))
     for code, start, stop in _groups(codes[order]):
-        models[keys[code]].learn_many(X.rows(start, stop), Sides(y[start:stop]), w[start:stop])
+        timing = (
+            {"at": by_time[0][order[start:stop]]} if by_time and Replayer(models.template).reads_times else {}
+        )
+        models[keys[code]].learn_many(X.rows(start, stop), Sides(y[start:stop]), w[start:stop], **timing)

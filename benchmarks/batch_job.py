@@ -1,0 +1,30 @@
+"""What teams run today: LightGBM, retrained on a schedule, with its threshold tuned again each time."""
+
+import lightgbm
+import numpy as np
+
+from benchmarks.datasets import take
+from ocmo.batch import best_threshold
+
+FEWEST_LABELS, GROWTH, LONGEST_WAIT = 200, 1.25, 10_000
+SETTINGS = {"objective": "binary", "learning_rate": 0.05, "lambda_l2": 5, "num_threads": 1, "verbose": -1}
+
+
+def fitted(X, y):
+    return lightgbm.train(SETTINGS, lightgbm.Dataset(X, y), num_boost_round=200)
+
+
+def batch_job(X, y, at, known_at):
+    """Each row's decision. It retrains when the labels have grown by a quarter, or after 10,000 events."""
+    by_arrival = np.argsort(known_at, kind="stable")
+    n_known = np.searchsorted(known_at[by_arrival], at)
+    alerts, start = np.zeros(len(y), bool), np.searchsorted(n_known, FEWEST_LABELS)
+    while start < len(y):
+        known = np.sort(by_arrival[: n_known[start]])
+        stop = min(np.searchsorted(n_known, GROWTH * len(known)), start + LONGEST_WAIT)
+        older, newest = np.split(known, [len(known) * 4 // 5])
+        held_out = fitted(*take(X, y, older)).predict(take(X, y, newest)[0], num_threads=1)
+        threshold = best_threshold(held_out, y[newest], "f1").threshold
+        scores = fitted(*take(X, y, known)).predict(take(X, y, slice(start, stop))[0], num_threads=1)
+        alerts[start:stop], start = scores > threshold, stop
+    return alerts

@@ -1,0 +1,141 @@
+"""The network and the forests, mixed in log odds by how well each mix would have served."""
+
+from __future__ import annotations
+
+import itertools
+from typing import Any
+
+import numpy as np
+
+from ocmo._kernels import Record, lanes, step
+from ocmo._kernels.intrinsics import float64
+from ocmo._kernels.lanes import Lanes
+from ocmo._kernels.records import Fields
+from ocmo.cpe import _experts as experts
+from ocmo.cpe import network
+from ocmo.cpe.boosted._columns import keep_row, read_row
+from ocmo.cpe.boosted._layout import FORESTS
+from ocmo.cpe.boosted._refitting import refit
+from ocmo.cpe.boosted._trees import margin_of_row
+from ocmo.cpe.links import sigmoid
+
+# The mixes in quarters, less three that are mostly the forest that forgets, so that they fill the lanes.
+_QUARTERS = [mix for mix in itertools.product(range(5), repeat=4) if sum(mix) == 4 and mix[3] != 3]
+MIXES = np.array(_QUARTERS) / 4
+_NETWORK, _CAUTIOUS, _BOLD, _FORGETFUL = (tuple(shares.tolist()) for shares in MIXES.T)
+# Until the labels say otherwise the network leads, since it needs the fewest.
+_PRIOR = tuple((np.exp(4 * MIXES[:, 0]) / np.exp(4 * MIXES[:, 0]).sum()).tolist())
+_EVIDENCE, _SHARE = 0.1, 3e-5  # The power of a label's likelihood, and the trust that is shared out.
+_MAX_MARGIN, _MAX_WEIGHT = 20.0, 20.0
+# Labels from one refit of a forest to the next: a share of those so far, within limits.
+_PAUSE_SHARE, _LEAST_PAUSE, _LONGEST_PAUSE = 1 / 128, 2.0, 128.0
+_MOST_LAZINESS, _FULL_EFFORT = 4.0, 0.25  # A forest with less than this share of the mix pauses longer.
+
+MEMO: Fields = [*experts.MEMO, ("served_margins", "f4", (1 + FORESTS,))]
+STATE: Fields = [
+    *((name, "f8", (len(MIXES),)) for name in ("mix_trust", "steady_mix_trust")),
+    ("shares", "f8", (1 + FORESTS,)),
+]
+Margins = tuple[float, float, float, float]
+
+
+@step
+def _mixes(margins: Margins) -> Lanes:
+    mixed = lanes.constant(_NETWORK) * margins[0] + lanes.constant(_CAUTIOUS) * margins[1]
+    return mixed + lanes.constant(_BOLD) * margins[2] + lanes.constant(_FORGETFUL) * margins[3]
+
+
+@step
+def _rounded(margin: float) -> float:
+    """As a memo keeps it."""
+    return float64(np.float32(min(max(margin, -_MAX_MARGIN), _MAX_MARGIN)))
+
+
+@step
+def _margins(state: Record, row: np.ndarray, own: float) -> Margins:
+    """A forest with no tree yet repeats the network."""
+    a = b = c = own
+    for forest in range(FORESTS):
+        a, b, c = b, c, margin_of_row(state, forest, row) if state.fits[forest] > 0 else own
+    return _rounded(own), _rounded(a), _rounded(b), _rounded(c)
+
+
+@step
+def _blended(state: Record, margins: Margins) -> float:
+    shares = state.shares
+    return sigmoid(
+        shares[0] * margins[0] + shares[1] * margins[1] + shares[2] * margins[2] + shares[3] * margins[3]
+    )
+
+
+@step
+def score(state: Record, table: np.ndarray, given: Any, values: np.ndarray) -> float:
+    slots, n_shared, row = read_row(state, table, given, values)
+    margins = _margins(state, row, network.margin(state, table, slots[:n_shared], values))
+    for member in range(1 + FORESTS):
+        state.served_margins[member] = margins[member]
+    return _blended(state, margins)
+
+
+@step
+def _trusted(field: np.ndarray, likelihoods: Lanes, share: float) -> Lanes:
+    trust = (lanes.load(field) + lanes.constant(_PRIOR) * share) * likelihoods
+    trust = trust * (1 / lanes.total(trust))
+    lanes.store(field, trust)
+    return trust
+
+
+@step
+def _judge(state: Record, margins: Margins, steady: float, positive: bool, weight: float) -> None:
+    against = lanes.single(_mixes(margins) * (-1.0 if positive else 1.0))
+    likelihoods = lanes.double(
+        lanes.exp(lanes.log(1.0 + lanes.exp(against)) * -(_EVIDENCE * min(weight, _MAX_WEIGHT)))
+    )
+    long_run = _trusted(state.steady_mix_trust, likelihoods, _SHARE / state.events**2)
+    calm = lanes.total(long_run * _mixes((_rounded(steady), margins[1], margins[2], margins[3])))
+    experts.count_steady(state, calm, positive, weight)
+    trust = _trusted(state.mix_trust, likelihoods, _SHARE)
+    shares = state.shares
+    shares[0], shares[1] = (
+        lanes.total(trust * lanes.constant(_NETWORK)),
+        lanes.total(trust * lanes.constant(_CAUTIOUS)),
+    )
+    shares[2], shares[3] = (
+        lanes.total(trust * lanes.constant(_BOLD)),
+        lanes.total(trust * lanes.constant(_FORGETFUL)),
+    )
+
+
+@step
+def _most_overdue(state: Record) -> int:
+    """The forest to refit now, or -1. Never more than one, so that no label waits for long."""
+    pause = min(max(_PAUSE_SHARE * state.n_rows, _LEAST_PAUSE), _LONGEST_PAUSE)
+    chosen, most = -1, 1.0
+    for forest in range(FORESTS):
+        effort = min(max(state.shares[1 + forest] / _FULL_EFFORT, 1 / _MOST_LAZINESS), 1.0)
+        overdue = (state.n_rows - state.fitted_at[forest]) * effort / pause
+        if overdue >= most:
+            chosen, most = forest, overdue
+    return chosen
+
+
+@step
+def learn(
+    state: Record, table: np.ndarray, given: Any, values: np.ndarray, positive: bool, weight: float
+) -> float:
+    slots, n_shared, row = read_row(state, table, given, values)
+    weight = experts.count_event(state, weight)
+    own, steady = network.teach(state, table, slots[:n_shared], values, positive, weight)
+    served = state.served_margins
+    margins = (
+        (_rounded(served[0]), _rounded(served[1]), _rounded(served[2]), _rounded(served[3]))
+        if state.has_memo
+        else _margins(state, row, own)
+    )
+    probability = _blended(state, margins)
+    _judge(state, margins, steady, positive, weight)
+    keep_row(state, table, given[0], slots, values, row, weight if positive else -weight)
+    forest = _most_overdue(state)
+    if forest >= 0:
+        refit(state, forest)
+    return probability

@@ -1,0 +1,170 @@
+"""Which features the trees see.
+
+Features come as 31-bit hashes. One that turns up often enough gets a column, and then owns its row of the
+table: any other with the same home moves on to the next row. So only rare features ever share weights.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from ocmo._kernels import Record, step
+from ocmo._kernels.access import entry_at
+from ocmo._kernels.hashing import hash_feature
+from ocmo._kernels.intrinsics import int64
+from ocmo.cpe.boosted._bins import LARGEST, bin_of, clear_column, review
+from ocmo.cpe.boosted._layout import BINS, BLOCK, BLOCKS, COLUMNS, FORESTS, HASHES, RAW_ROWS, ROWS
+from ocmo.cpe.boosted._trees import UNSCORED
+
+# The features of an event that come after this key are for the trees alone.
+TREES_ONLY = "\0trees only"
+_TREES_ONLY_HASH = hash_feature(TREES_ONLY) % HASHES
+_PROBES = 8
+_HITS = 8  # A feature must come this often, at no less than the least share of events.
+_LEAST_SHARE, _LEAST_SHARE_IF_WIDE = 0.01, 0.5
+_WIDE = 24.0  # Features an event that have no column. Such input is text, which is the network's.
+_CROWD_MEMORY = 256.0
+_FIRST_REVIEW, _REVIEW_PERIOD = 8, 4096  # In rows.
+
+
+@step
+def slot_of(table: np.ndarray, feature: int) -> int:
+    """The row that a feature owns, or else the first from its home that nobody does."""
+    mask = len(table) - 2
+    for probe in range(_PROBES):
+        owner = table[(feature + probe) & mask].owner
+        if owner == 0 or owner == ~feature:
+            return (feature + probe) & mask
+    return len(table) - 1
+
+
+@step
+def read_row(
+    state: Record, table: np.ndarray, given: Any, values: np.ndarray
+) -> tuple[np.ndarray, int, np.ndarray]:
+    """The slot of each entry, how many of them the network gets, and the bin of each column."""
+    features, scratch = given
+    row, slots = scratch[:COLUMNS], scratch[COLUMNS : COLUMNS + min(len(features), len(values))]
+    for column in range(COLUMNS):
+        row[column] = 0
+    n_shared = len(slots)
+    for k in range(len(slots)):
+        n_shared = k if features[k] == _TREES_ONLY_HASH else n_shared
+        slot = slots[k] = slot_of(table, int64(features[k])) if features[k] >= 0 else len(table) - 1
+        column, value = table[slot].column & (COLUMNS - 1), entry_at(values, k)
+        if column > 0 and value == value:
+            row[column] = bin_of(state, column, value)
+    return slots, n_shared, row
+
+
+@step
+def _least_share(state: Record) -> float:
+    return _LEAST_SHARE_IF_WIDE if state.crowd > _WIDE else _LEAST_SHARE
+
+
+@step
+def _release(state: Record, table: np.ndarray, column: int) -> None:
+    home = table[state.homes[column] & (len(table) - 2)]
+    home.owner = home.column = home.hits = 0
+    state.owners[column] = 0
+    clear_column(state, column)
+
+
+@step
+def _admit(state: Record, table: np.ndarray, slot: int, feature: int, share: float) -> None:
+    """Give a feature a free column, or that of a far rarer feature."""
+    column, least = 0, share / 2
+    for other in range(1, COLUMNS):
+        if state.owners[other] == 0:
+            column = other
+            break
+        if state.presence[other] < least:
+            column, least = other, state.presence[other]
+    if column == 0:
+        return
+    if state.owners[column] != 0:
+        _release(state, table, column)
+    table[slot].owner, table[slot].column = ~feature, column
+    if table[slot].count == 0:
+        table[slot].mean = 1.0  # A row that starts with a zero is taken for an unknown feature's.
+    state.owners[column], state.homes[column], state.presence[column] = ~feature, slot, share
+    state.admitted_at[column], state.review_at[column] = state.n_rows, state.n_rows + _FIRST_REVIEW
+    state.next_review = min(state.next_review, state.review_at[column])
+    state.last_column, state.admissions = max(state.last_column, column), state.admissions + 1
+    for position in range(BINS):
+        state.cuts[column, position] = LARGEST
+
+
+@step
+def _count_hit(state: Record, row: Record, feature: int) -> float:
+    """The share of events that have had this feature, once that has been enough; until then 0."""
+    elapsed = state.n_rows - row.since + 1
+    if row.hits == 0 or elapsed * _least_share(state) > _HITS:
+        row.candidate, row.hits, row.since = feature, 1, state.n_rows
+    elif row.candidate == feature:
+        row.hits += 1
+        if row.hits >= _HITS:
+            row.hits = 0
+            return _HITS / max(elapsed, _HITS)
+    return 0.0
+
+
+@step
+def _review_one(state: Record, table: np.ndarray) -> None:
+    """Renew the bins of the column that is most overdue, or drop it if its feature has become rare."""
+    due = 0
+    for column in range(1, COLUMNS):
+        is_sooner = (state.review_at[column], state.owners[column]) < (
+            state.review_at[due],
+            state.owners[due],
+        )
+        if state.owners[column] != 0 and (due == 0 or is_sooner):
+            due = column
+    state.next_review = state.review_at[due] if due else state.n_rows + _REVIEW_PERIOD
+    if state.next_review <= state.n_rows:
+        age = state.n_rows - state.admitted_at[due]
+        state.review_at[due] = state.n_rows + min(age, _REVIEW_PERIOD)
+        review(state, due)
+        if state.presence[due] < _least_share(state) / 2 - 1 / max(age, 1):
+            _release(state, table, due)
+
+
+@step
+def keep_row(
+    state: Record,
+    table: np.ndarray,
+    features: np.ndarray,
+    slots: np.ndarray,
+    values: np.ndarray,
+    row: np.ndarray,
+    signed_weight: float,
+) -> None:
+    """Put a labelled row in the buffer, in place of the oldest."""
+    place = state.n_rows & (ROWS - 1)
+    block, raw = place // BLOCK & (BLOCKS - 1), state.raw[place & (RAW_ROWS - 1)]
+    if place % BLOCK == 0:  # A block's rows are all of one age.
+        for position in range(place, place + BLOCK):
+            state.signed_weights[position] = 0.0
+    state.signed_weights[place] = signed_weight
+    for forest in range(FORESTS):
+        state.staleness[forest, block] |= UNSCORED
+    for column in range(1, min(state.last_column + 1, COLUMNS)):
+        state.bins[block, column, place & (BLOCK - 1)], raw[column] = row[column], 0.0
+    for k in range(len(slots)):
+        column, value = table[slots[k]].column & (COLUMNS - 1), entry_at(values, k)
+        if column > 0 and value == value:
+            raw[column] = min(max(value, -LARGEST), LARGEST)
+    state.n_rows += 1
+    crowd = 0
+    for k in range(len(slots)):
+        feature = table[slots[k]]
+        if feature.owner == 0 and abs(entry_at(values, k)) > 0 and slots[k] < len(table) - 1:
+            crowd += 1
+            share = _count_hit(state, feature, features[k])
+            if share > 0:
+                _admit(state, table, slots[k], int64(features[k]), share)
+    state.crowd += (crowd - state.crowd) / _CROWD_MEMORY
+    if state.n_rows >= state.next_review:
+        _review_one(state, table)

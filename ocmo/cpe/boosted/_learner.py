@@ -1,0 +1,160 @@
+"""The trees and the network as a compiled learner: their table, their features' names, and what is saved."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Hashable, Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from ocmo._kernels import read_only
+from ocmo._kernels.hashing import hash_feature
+from ocmo._kernels.records import checked_array
+from ocmo.base.rows.batches import Batch, Dense, Sparse
+from ocmo.base.rows.frames import Frame
+from ocmo.base.rows.keyed import Feature, Keyed
+from ocmo.base.served import Replay
+from ocmo.cpe import network
+from ocmo.cpe._table import FeatureTable, SparseRows
+from ocmo.cpe._tuning import SelfTuning
+from ocmo.cpe.boosted import _blend as blend
+from ocmo.cpe.boosted import _layout as layout
+from ocmo.cpe.boosted._columns import TREES_ONLY, slot_of
+from ocmo.cpe.kernels import LearnerKernels
+from ocmo.features.watch import Watch
+
+
+class _Table(FeatureTable):
+    """Gives kernels whole hashes, by which they tell apart the features that have the same home."""
+
+    _n_hashes = layout.HASHES
+
+    def knows(self, key: Hashable, category: str | None = None) -> bool:
+        row = self.rows[slot_of(self.rows.view(np.recarray), self.slot(key, category))]
+        return bool(row["count"] or row["owner"])
+
+    def locate(self, batch: Batch, *, grow: bool) -> SparseRows:
+        """In one type of each array, since every other would take as long again to compile."""
+        starts, hashes, values = super().locate(batch, grow=grow)
+        return read_only(starts.astype(np.int64)), hashes, read_only(np.ascontiguousarray(values, np.float64))
+
+
+class _Watch(Watch):
+    def look_for_strangers(self, x: Mapping[Any, Any]) -> None:
+        """Among the event's own features, since its time is always known."""
+        super().look_for_strangers(dict(itertools.takewhile(lambda item: item[0] != TREES_ONLY, x.items())))
+
+
+class TreesAndNetwork(SelfTuning):
+    _table_type = _Table
+    _kernels = LearnerKernels(
+        "boosted",
+        blend.score,
+        blend.learn,
+        row=[*network.ROW, *layout.ROW],
+        learned=[*network.STATE, *blend.STATE, *layout.STATE],
+        settings=[("seed", "i8"), *layout.BULK, *layout.WORKSPACE],
+        memo=blend.MEMO,
+        scratch=layout.COLUMNS,
+    )
+
+    def __init__(self, seed: int, hash_bits: int) -> None:
+        super().__init__(hash_bits, None)
+        self.set_fields(seed=seed, shares=np.eye(1 + layout.FORESTS)[0])
+        self._watch = _Watch(self._table, self._states["seen"])
+        self._admissions, self._n_named = self._states["admissions"].data, 0
+        self._names: dict[int, Feature] = {}
+
+    def teach(self, x: Any, positive: bool, w: float, memo: Any, kwargs: Mapping[str, Any]) -> float:
+        score = self._teach(x, positive, w, memo, kwargs)
+        if self._admissions[0] != self._n_named:
+            self._name_columns(
+                (key, str.__str__(value) if isinstance(value, str) else None) for key, value in x.items()
+            )
+        return score
+
+    def replay(self, replay: Replay) -> None:
+        super().replay(replay)
+        if self._admissions[0] != self._n_named:
+            self._name_columns(_features_of(replay.rows))
+
+    def _name_columns(self, features: Iterable[Feature]) -> None:
+        """Kernels know only hashes, so find the names of new columns in the input that brought them."""
+        owners = set((~self._states["owners"][0]).tolist()) - {-1}
+        self._names = {bits: name for bits, name in self._names.items() if bits in owners}
+        for feature in features:
+            if len(self._names) == len(owners):
+                break
+            if (bits := hash_feature(*feature) % layout.HASHES) in owners:
+                self._names.setdefault(bits, feature)
+        self._n_named = self._admissions[0]
+
+    def strengths(self) -> dict[Hashable, float]:
+        state, strengths = self._states[0], {}
+        rows = self._table.rows[state["homes"] % len(self._table.rows)]
+        own = np.abs(network.slopes(state, rows)) * np.sqrt(np.clip(state["presence"], 0, 1))
+        sizes = state["shares"][0] * own + state["shares"][1:] @ _swings(state)
+        for owner, size in zip(state["owners"].tolist(), sizes.tolist(), strict=True):
+            if ~owner in self._names:
+                key, category = self._names[~owner]
+                strengths[key if category is None else (key, category)] = size
+        return strengths
+
+    def settle_down(self) -> tuple[np.ndarray, np.ndarray] | None:
+        if (found := super().settle_down()) is not None:
+            self.set_fields(shares=self._states["steady_mix_trust"][0] @ blend.MIXES)
+        return found
+
+    def export_state(self) -> dict[str, Any]:
+        state = self._states[0]
+        bulk = {name: state[name][span].copy() for name, span in _spans_in_use(state).items()}
+        names = [list(self._names[bits]) for bits in sorted(self._names)]
+        return {**super().export_state(), **bulk, "names": names}
+
+    def restore_state(self, learned: Mapping[str, Any]) -> None:
+        state = self._states[0]
+        for name, span in _spans_in_use(state).items():
+            state[name][span] = 0
+        super().restore_state(learned)
+        counts = np.append(state["fits"], [state["n_rows"], state["last_column"]])
+        if not ((counts >= 0) & (counts < 2**59)).all():
+            raise ValueError("the saved state is damaged: a count of rows, columns or trees is impossible")
+        for name, span in _spans_in_use(state).items():
+            part = state[name][span]
+            part[...] = checked_array(name, learned[name], part.shape, part.dtype)
+        self._names = {}
+        self._name_columns((key, category) for key, category in learned["names"])
+
+
+def _spans_in_use(state: Any) -> dict[str, Any]:
+    """The part of each large array that has been written."""
+    n_rows, columns = int(state["n_rows"]), slice(int(state["last_column"]) + 1)
+    n_blocks, forests = -(-n_rows // layout.BLOCK), slice(None)
+    trees = forests, slice(int(state["fits"].max()))
+    return {
+        "bins": (slice(n_blocks), columns),
+        "raw": (slice(n_rows), columns),
+        "cuts": columns,
+        "signed_weights": slice(n_rows),
+        "margins": (forests, slice(n_blocks * layout.BLOCK)),
+        "nodes": trees,
+        "leaves": trees,
+    }
+
+
+def _swings(state: Any) -> np.ndarray:
+    """How far each column moves each forest's log odds: their spread, shared out by the gain of splits."""
+    margins = state["margins"][:, : max(min(state["n_rows"], state["fitted_at"].min()), 1)]
+    gains = np.maximum(state["gains"], 0)
+    return np.outer(margins.std(axis=1), np.sqrt(gains / max(gains.sum(), 1e-300)))
+
+
+def _features_of(rows: Batch) -> Iterable[Feature]:
+    if isinstance(rows, Dense | Sparse):
+        columns = range(rows.values.shape[1]) if isinstance(rows, Dense) else np.unique(rows.columns).tolist()
+        return ((column, None) for column in columns)
+    keyed = rows.keyed() if isinstance(rows, Frame) else rows
+    assert isinstance(keyed, Keyed)
+    counts = np.bincount(keyed.matrix.columns)  # The commonest first, since columns are among them.
+    return map(keyed.features.__getitem__, np.argsort(-counts, kind="stable").tolist())

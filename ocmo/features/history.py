@@ -1,0 +1,181 @@
+"""The features that come from an event's time and from the events before it."""
+
+from __future__ import annotations
+
+import functools
+import math
+import zlib
+from collections.abc import Hashable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ocmo._kernels import read_only
+from ocmo._kernels.hashing import hash_feature
+from ocmo._kernels.records import checked_array, export_fields, restore_fields
+from ocmo.base.rows.batches import Batch, Dense, Sparse
+from ocmo.base.rows.frames import Frame
+from ocmo.base.rows.keyed import Column, Keyed
+from ocmo.base.rows.values import DATED, Moment, as_mapping, plain_value
+from ocmo.base.served import Replay
+from ocmo.features._entities import COUNT, ENTITY, FIGURES, LEARN, LOOK, STATE, advance_many, advance_one
+from ocmo.features.calendar import calendar_features, name_of
+
+ENTITIES = 2**18
+_NUMBERS = frozenset([float, int, bool, type(None), np.float64, np.float32, np.int64, np.int32])
+_PLAIN = _NUMBERS | {str}
+
+
+class Sighting(NamedTuple):
+    """An event with its history, and what it takes to count it, to learn it, and to see it so again."""
+
+    event: Any
+    at: float | None
+    identities: np.ndarray | None
+    figures: np.ndarray | None
+
+
+@functools.lru_cache(maxsize=4096, typed=True)
+def _about(key: Hashable) -> tuple[int, tuple[str, ...]]:
+    """A category's hash, and the names of its figures."""
+    return hash_feature(key), tuple(f"{name_of(key)}:{figure}" for figure in FIGURES)
+
+
+def _identity(key_hash: int, value: str) -> int:
+    return zlib.crc32(value.encode(errors="surrogatepass"), key_hash) or 1
+
+
+class History:
+    """Adds to events what was known when they were served. Where an event has no time, the last one holds.
+
+    What it adds comes last, after a feature named `divider` if there is one.
+    """
+
+    def __init__(self, divider: str | None = None) -> None:
+        self._divider = {} if divider is None else {divider: 0.0}
+        self._states, self._table = np.zeros(1, STATE), np.zeros(ENTITIES, ENTITY)
+        self.now: float | None = None
+
+    def look(self, x: Any, at: float | None, served: str | None = None) -> Sighting:
+        """Changes nothing. With the figures that were `served`, as hex, it gives the event as it was then."""
+        at = self.now if at is None and served is None else at
+        kinds = set(map(type, as_mapping(x).values()))
+        if at is None and kinds <= _NUMBERS:
+            return Sighting(x, None, None, None)
+        event, moments = {**x, **self._divider}, {}
+        for key, cell in () if kinds <= _PLAIN else x.items():
+            if type(cell) not in _PLAIN and type(value := plain_value(key, cell)) is Moment:
+                moments[key] = value
+                del event[key]
+        categories = sorted((*_about(key), value) for key, value in x.items() if isinstance(value, str))
+        event.update(calendar_features(at, moments))
+        if not categories:
+            return Sighting(event, at, None, None)
+        identities = np.array([_identity(key_hash, value) for key_hash, _, value in categories], np.int64)
+        figures = np.empty(len(categories) * len(FIGURES), np.float32)
+        if served is not None and len(served) == 2 * figures.nbytes:
+            figures[:] = np.frombuffer(bytes.fromhex(served), "<f4")
+        else:
+            advance_one()(self._states, self._table, identities, figures, LOOK, _or_nan(at), False, 0.0)
+        event.update(
+            zip([name for _, names, _ in categories for name in names], figures.tolist(), strict=True)
+        )
+        return Sighting(event, at, identities, figures)
+
+    def count(self, seen: Sighting) -> None:
+        self.now = seen.at
+        if seen.identities is not None:
+            advance_one()(
+                self._states, self._table, seen.identities, seen.figures, COUNT, _or_nan(seen.at), False, 0.0
+            )
+
+    def learn(self, seen: Sighting, positive: bool, w: float) -> None:
+        if seen.identities is not None:
+            advance_one()(self._states, self._table, seen.identities, seen.figures, LEARN, 0.0, positive, w)
+
+    def replay(self, replay: Replay, *, only_looks: bool = False) -> Batch:
+        """Count and learn the rows in the order of the steps, and return them as each was served."""
+        rows, n_rows = replay.rows, len(replay.positives)
+        steps = replay.steps
+        if steps is None:
+            steps = (
+                np.arange(n_rows)
+                if only_looks
+                else np.column_stack([np.arange(n_rows), ~np.arange(n_rows)]).ravel()
+            )
+        served, times = steps[steps >= 0], replay.memo("time", np.float64)
+        times[served] = _or_nan(self.now) if replay.times is None else replay.times[served]
+        is_timed = not np.isnan(times).all()
+        if isinstance(rows, Dense | Sparse):
+            if not is_timed:
+                return rows
+            rows = Keyed.of_numbers(rows)
+        rows = rows.keyed() if isinstance(rows, Frame) else rows
+        assert isinstance(rows, Keyed)
+        keys, identities, moments = _entities_and_moments(rows)
+        figures = np.zeros((n_rows, len(keys), len(FIGURES)), np.float32)
+        memos = [replay.memo(f"history of {key!r}", np.float32, len(FIGURES)) for key in keys]
+        for position, memo in enumerate(memos):
+            figures[:, position] = memo
+        if keys:
+            events = times, read_only(replay.positives), read_only(replay.weights)
+            flat, serving = figures.reshape(n_rows, -1), LOOK if only_looks else LOOK | COUNT
+            advance_many(self._states, self._table, identities, flat, events, steps, serving)
+        if replay.times is not None and len(served) and not only_looks:
+            self.now = float(times[served[-1]])
+        figures[identities == 0] = np.nan
+        added = calendar_features(times if is_timed else None, moments)
+        for position, key in enumerate(keys):
+            memos[position][:] = figures[:, position]
+            added.update(zip(_about(key)[1], figures[:, position].T, strict=True))
+        rows = rows.without_dates()
+        if not added:
+            return rows
+        added = {name: np.full(n_rows, value) for name, value in self._divider.items()} | added
+        block = Keyed.of([Column([(name, None)], values) for name, values in added.items()], n_rows)
+        return Keyed.of([rows.as_column(), block.as_column()], n_rows)
+
+    def export(self) -> dict[str, Any]:
+        slots = np.flatnonzero(self._table["identity"])
+        rows = {name: self._table[name][slots] for name in ENTITY.names or ()}
+        return {
+            "now": self.now,
+            "slots": slots,
+            "rows": rows,
+            **export_fields(self._states, STATE.names or ()),
+        }
+
+    def restore(self, exported: Mapping[str, Any]) -> None:
+        slots = checked_array("slots", exported["slots"], (len(exported["slots"]),), np.dtype(np.int64))
+        if not ((slots >= 0) & (slots < ENTITIES)).all():
+            raise ValueError("the saved state is damaged: an entity lies outside the table")
+        table, now = np.zeros(ENTITIES, ENTITY), exported["now"]
+        for name in ENTITY.names or ():
+            field = table[name]
+            field[slots] = checked_array(name, exported["rows"][name], field[slots].shape, field.dtype)
+        restore_fields(self._states, STATE.names or (), exported)
+        self._table, self.now = (
+            table,
+            None if now is None else float(checked_array("now", now, (), np.dtype("f8"))),
+        )
+
+
+def _or_nan(at: float | None) -> float:
+    return math.nan if at is None else at
+
+
+def _entities_and_moments(rows: Keyed) -> tuple[list[Hashable], np.ndarray, dict[Hashable, np.ndarray]]:
+    """The categories' keys in order of their hashes, a column of identities for each, and the datetimes."""
+    used = [(code, *rows.features[code]) for code in rows.used().tolist()]
+    categories = [feature for feature in used if feature[2] not in (None, DATED)]
+    keys = sorted({key for _, key, _ in categories}, key=_about)
+    places = {key: (place, _about(key)[0]) for place, key in enumerate(keys)}
+    by_code, codes = np.zeros((len(rows.features), 2), np.int64), rows.matrix.columns
+    for code, key, value in categories:
+        place, key_hash = places[key]
+        by_code[code] = place, _identity(key_hash, value or "")
+    entries = np.flatnonzero((by_code[:, 1] > 0)[codes] & ~np.isnan(rows.matrix.values))
+    identities = np.zeros((len(rows), len(keys)), np.int64)
+    owners = np.searchsorted(rows.matrix.starts, entries, side="right") - 1
+    identities[owners, by_code[codes[entries], 0]] = by_code[codes[entries], 1]
+    return keys, identities, {key: rows.matrix.column(code) for code, key, value in used if value == DATED}
