@@ -19,12 +19,14 @@ def batch_job(X, y, at, known_at):
     by_arrival = np.argsort(known_at, kind="stable")
     n_known = np.searchsorted(known_at[by_arrival], at)
     alerts, start = np.zeros(len(y), bool), np.searchsorted(n_known, FEWEST_LABELS)
+    threshold = 0.5
     while start < len(y):
         known = np.sort(by_arrival[: n_known[start]])
         stop = min(np.searchsorted(n_known, GROWTH * len(known)), start + LONGEST_WAIT)
         older, newest = np.split(known, [len(known) * 4 // 5])
         held_out = fitted(*take(X, y, older)).predict(take(X, y, newest)[0], num_threads=1)
-        threshold = best_threshold(held_out, y[newest], "f1").threshold
+        if 0 < y[newest].sum() < len(newest):
+            threshold = best_threshold(held_out, y[newest], "f1").threshold
         scores = fitted(*take(X, y, known)).predict(take(X, y, slice(start, stop))[0], num_threads=1)
         alerts[start:stop], start = scores > threshold, stop
     return alerts

@@ -19,7 +19,7 @@ from ocmo.base import Scorer
 from ocmo.evaluate import progressive
 from ocmo.features._entities import _STEPS, FIGURES
 from tests.catalogue import each
-from tests.helpers import refused, state_of
+from tests.helpers import refused, state_of, train
 
 MODELS = [
     cpe.Boosted(hash_bits=10),
@@ -222,15 +222,11 @@ def test_pending_decisions_survive_a_restart_and_another_models_do_no_harm():
 def test_other_models_leave_datetimes_out_and_say_so(as_rows):
     frame, with_dates, without = payments(50), cpe.Logistic(), cpe.Logistic()
     without.learn_many(frame[["amount"]], frame["label"])
+    X, y = frame[["opened", "amount"]], frame["label"]
     with pytest.warns(UserWarning, match="feature 'opened' is a datetime, which this model leaves out"):
-        if as_rows:
-            with_dates.learn_many(frame[["opened", "amount"]], frame["label"])
-        for x, y in (
-            ()
-            if as_rows
-            else zip(frame[["opened", "amount"]].to_dict("records"), frame["label"], strict=True)
-        ):
-            with_dates.learn_one(x, y)
+        with_dates.learn_many(X, y) if as_rows else train(
+            with_dates, zip(X.to_dict("records"), y, strict=True)
+        )
     assert state_of(with_dates) == state_of(without)
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import mmap
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -26,6 +27,11 @@ class _Record(np.record):  # type: ignore[misc]
 def record_type(*groups: Fields) -> np.dtype[Any]:
     dtype = np.dtype([field for group in groups for field in group], align=True)
     return dtype if JIT else np.dtype((_Record, dtype))
+
+
+def mapped_zeros(count: int, dtype: np.dtype[Any]) -> np.ndarray:
+    """Zeros that take memory a small page at a time. numpy asks for huge ones, each a stall of milliseconds."""
+    return np.frombuffer(mmap.mmap(-1, count * dtype.itemsize, access=mmap.ACCESS_COPY), dtype)
 
 
 def doubles(*names: str) -> Fields:

@@ -55,6 +55,8 @@ def _leave_out(key: Hashable) -> None:
 
 
 class FeatureTable:
+    _zero_rows = staticmethod(_zero_rows)
+
     def __init__(self, row_type: np.dtype[Any], hash_bits: int | None) -> None:
         self.hashed = hash_bits is not None
         self._row_type = row_type
@@ -67,7 +69,7 @@ class FeatureTable:
         return self._n_direct
 
     def _reset(self, n_direct: int, n_named: int = 0) -> None:
-        rows = _zero_rows(n_direct + n_named + 1, self._row_type)
+        rows = self._zero_rows(n_direct + n_named + 1, self._row_type)
         self._named: dict[Hashable, int] = {}
         self._categories: dict[Hashable, dict[str, int]] = {}
         self._n_direct = self._next_slot = n_direct

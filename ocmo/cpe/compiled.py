@@ -31,6 +31,7 @@ class CompiledLearner(Learner):
     bounded = vectorised = True
     _kernels: ClassVar[LearnerKernels]
     _table_type: ClassVar[type[FeatureTable]] = FeatureTable
+    _zeros: ClassVar[Any] = staticmethod(np.zeros)
 
     hash_bits = Setting(optional(integer(1, 30)), mutable=False)
 
@@ -38,7 +39,7 @@ class CompiledLearner(Learner):
         super().__init__(pos_label)
         self.hash_bits = hash_bits
         self._table = self._table_type(self._kernels.row_type, self.hash_bits)
-        self._states = np.zeros(1, self._kernels.state_type)
+        self._states = self._zeros(1, self._kernels.state_type)
         self._memo = self._states.view(np.float32)[: self._kernels.memo_size]
         self._memo_bytes: Any = self._memo.view(np.uint8).data
         self._watch = Watch(self._table, self._states["seen"])

@@ -45,7 +45,9 @@ class HistoryLearner(Learner):
         return HistoryLearner.checked_score(self, x, kwargs)
 
     def checked_score(self, x: Any, kwargs: Mapping[str, Any]) -> float:
-        return self._inner.checked_score(self._history.look(x, _time_in(kwargs)).event, kwargs)
+        if kwargs or not self._history.has_nothing_for(x):
+            x = self._history.look(x, _time_in(kwargs)).event
+        return self._inner.checked_score(x, kwargs)
 
     def serve(self, x: Any, at: float | None, kwargs: Mapping[str, Any]) -> tuple[float, Any]:
         seen = self._history.look(x, at)
@@ -56,6 +58,8 @@ class HistoryLearner(Learner):
 
     def _teach(self, x: Any, positive: bool, w: float, memo: Any, kwargs: Mapping[str, Any]) -> Any:
         history = self._history
+        if memo is None and not kwargs and history.has_nothing_for(x):
+            return self._inner.teach(x, positive, w, None, kwargs)
         if was_served := (type(memo) is dict and "history" in memo):  # Another model may have served it.
             seen = history.look(x, memo["at"], memo["history"])
         else:

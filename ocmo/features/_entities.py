@@ -21,14 +21,14 @@ FIGURES = (
     "count this hour",
     "since last",
 )
-_LABEL_HALF_LIVES = (1e6, 5_000.0, 300.0)  # In labels.
+_LABEL_HALF_LIVES = (1e6, 3_000.0, 100.0)  # In labels.
 _SHARE_HALF_LIFE = 10_000.0  # In events.
 _DAY, _HOUR = 86_400.0, 3_600.0  # Half-lives too.
-_PRIOR_EVENTS = 10.0  # A value's rate starts as the stream's, with the weight of this many events.
+_PRIOR_EVENTS = 5.0  # A value's rate starts as the stream's, with the weight of this many events.
 _MAX_WEIGHT = 1e4  # Relative to the mean.
 # Figures are logarithms, rounded to these steps. Exact ones would tell a model when an event was served,
 # and where one class is reported sooner than the other it would learn that recent events are of that class.
-_STEPS = (0.25, 0.5, 0.5, 1.0, 0.5, 0.5, 0.5)
+_STEPS = (0.5, 0.5, 0.5, 1.0, 1.0, 1.0, 1.0)
 _TICK = 36.0  # The seconds from one event to the next, in a stream that has no times.
 _WAYS = 4  # A value may be in any of this many rows, and takes over the one with the least to lose.
 _N_FIGURES, _N_MEMORIES = len(FIGURES), len(_LABEL_HALF_LIVES)

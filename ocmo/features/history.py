@@ -12,7 +12,7 @@ import numpy as np
 
 from ocmo._kernels import read_only
 from ocmo._kernels.hashing import hash_feature
-from ocmo._kernels.records import checked_array, export_fields, restore_fields
+from ocmo._kernels.records import checked_array, export_fields, mapped_zeros, restore_fields
 from ocmo.base.rows.batches import Batch, Dense, Sparse
 from ocmo.base.rows.frames import Frame
 from ocmo.base.rows.keyed import Column, Keyed
@@ -53,8 +53,15 @@ class History:
 
     def __init__(self, divider: str | None = None) -> None:
         self._divider = {} if divider is None else {divider: 0.0}
-        self._states, self._table = np.zeros(1, STATE), np.zeros(ENTITIES, ENTITY)
+        self._states, self._table = np.zeros(1, STATE), mapped_zeros(ENTITIES, ENTITY)
         self.now: float | None = None
+
+    def has_nothing_for(self, x: Any) -> bool:
+        """A quick test for an event of numbers alone, in a stream that has had no time."""
+        try:
+            return self.now is None and type(sum(x.values())) is float  # Far quicker than asking each type.
+        except (TypeError, OverflowError, AttributeError):
+            return False
 
     def look(self, x: Any, at: float | None, served: str | None = None) -> Sighting:
         """Changes nothing. With the figures that were `served`, as hex, it gives the event as it was then."""
@@ -149,7 +156,7 @@ class History:
         slots = checked_array("slots", exported["slots"], (len(exported["slots"]),), np.dtype(np.int64))
         if not ((slots >= 0) & (slots < ENTITIES)).all():
             raise ValueError("the saved state is damaged: an entity lies outside the table")
-        table, now = np.zeros(ENTITIES, ENTITY), exported["now"]
+        table, now = mapped_zeros(ENTITIES, ENTITY), exported["now"]
         for name in ENTITY.names or ():
             field = table[name]
             field[slots] = checked_array(name, exported["rows"][name], field[slots].shape, field.dtype)

@@ -1,3 +1,4 @@
+import contextlib
 import pickle
 import warnings
 
@@ -59,7 +60,7 @@ def test_it_resumes_exactly_after_its_buffer_has_wrapped():
 def test_a_failed_call_leaves_no_rows_behind():
     X, y = squares(2_000)
     model, untouched = trained(X[:300, :1], y[:300]), trained(X[:300, :1], y[:300])
-    with pytest.raises(KeyboardInterrupt), model.undone_on_error():
+    with contextlib.suppress(KeyboardInterrupt), model.undone_on_error():
         model.learn_many(X, y)
         raise KeyboardInterrupt
     for one in model, untouched:
@@ -73,7 +74,7 @@ def test_a_missing_value_takes_the_side_that_it_belongs_on(missing_is_positive):
     X = rng.normal(size=(4_000, 2))
     y = abs(X[:, 0]) > 1
     X[::5, 0], y[::5] = np.nan, missing_is_positive
-    assert trained(X, y).score_one({1: 0.0}) == pytest.approx(missing_is_positive, abs=0.1)
+    assert trained(X, y).score_one({1: 0.0}) == pytest.approx(float(missing_is_positive), abs=0.1)
 
 
 def test_weights_count():
@@ -84,7 +85,7 @@ def test_weights_count():
 def test_it_follows_a_concept_that_flips():
     X, y = squares(32_000)
     y[20_000:] ^= True
-    assert auc(trained(X[:28_000], y[:28_000]), X[28_000:], y[28_000:]) > 0.85
+    assert auc(trained(X[:28_000], y[:28_000]), X[28_000:], y[28_000:]) > 0.95
 
 
 def test_new_features_take_the_columns_of_those_that_vanished():

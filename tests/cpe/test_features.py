@@ -61,11 +61,9 @@ def test_missing_values_are_skipped_and_strings_are_categories(template):
         plain.learn_one({**x, "city": "Oslo" if y else "Rome"}, y)
         noisy.learn_one({**x, "city": "Oslo" if y else "Rome", "gone": None, "unknown": math.nan}, y)
     assert state_of(noisy) == state_of(plain)
-    assert (
-        plain.score_one({"city": "Oslo"})
-        > plain.score_one({"city": "Lima"})
-        > plain.score_one({"city": "Rome"})
-    )
+    oslo, lima, rome = (plain.score_one({"city": city}) for city in ("Oslo", "Lima", "Rome"))
+    assert oslo > rome
+    assert oslo > lima > rome or template.reads_times  # To a history, being new says something too.
 
 
 @each("template", LEARNERS)

@@ -205,7 +205,7 @@ def test_a_slot_outside_the_table_changes_no_row(template):
     train(model, linear_events(20))
     before = model._table.rows.tobytes()
     rows = np.array([0, 2]), np.array([-1, 10**9]), np.ones(2)
-    events = np.ones(1, bool), np.ones(1), np.zeros(1), np.empty((0, 0), "f4"), model._memo
+    events = np.ones(1, bool), np.ones(1), np.zeros(1), np.empty((0, 0), "f4"), model._memo, np.empty(0, int)
     model._kernels.sparse(model._states, model._table.rows, rows, events, np.empty(0, int))
     assert model._table.rows.tobytes() == before
 

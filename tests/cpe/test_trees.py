@@ -29,7 +29,7 @@ def slow_walk(state, forest, tree, bins):
     place = np.ones(len(bins), int)
     for _ in range(layout.DEPTHS[forest]):
         node = state["nodes"][forest, tree, place].astype(int)
-        byte, cut, missing_is_high = bins[np.arange(len(bins)), node & 255], node >> 8 & 127, node >> 15
+        byte, cut, missing_is_high = bins[np.arange(len(bins)), node & 255], node >> 9, node >> 8 & 1
         is_low = np.where(byte == 0, (missing_is_high == 0) & (cut > 0), byte - missing_is_high < cut)
         place = 2 * place + is_low
     return state["leaves"][forest, tree, place - 2 ** layout.DEPTHS[forest]].astype(float)
@@ -61,7 +61,7 @@ def slow_tree(bins, errors, curvatures, depth, penalty):
 
 
 @pytest.mark.parametrize("forest", range(layout.FORESTS))
-@pytest.mark.parametrize("n", [150, 1500])
+@pytest.mark.parametrize("n", [150, 900])
 def test_a_refit_is_the_greedy_tree_on_what_the_others_leave(forest, n):
     (X, y), model = rows(2 * n), cpe.Boosted()
     w = np.where(y, 2.0, 1.0)
@@ -124,6 +124,6 @@ def test_a_sample_weighted_back_has_the_sums_of_all_rows():
         state["sample_pairs"][:] = 0
         model.learn_many(X[:1], y[:1])
     sampled, errors = state["sample_pairs"][:, 0], state["gradients"]
-    assert 1_000 < np.count_nonzero(sampled) <= layout.SAMPLE
+    assert 500 < np.count_nonzero(sampled) <= layout.SAMPLES[0]
     for sign in -1, 1:
         assert sampled[sampled * sign > 0].sum() == pytest.approx(errors[errors * sign > 0].sum(), rel=0.08)

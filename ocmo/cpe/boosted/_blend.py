@@ -13,8 +13,9 @@ from ocmo._kernels.lanes import Lanes
 from ocmo._kernels.records import Fields
 from ocmo.cpe import _experts as experts
 from ocmo.cpe import network
+from ocmo.cpe.boosted import _schedule as schedule
 from ocmo.cpe.boosted._columns import keep_row, read_row
-from ocmo.cpe.boosted._layout import FORESTS
+from ocmo.cpe.boosted._layout import DEPTHS, FORESTS
 from ocmo.cpe.boosted._refitting import refit
 from ocmo.cpe.boosted._trees import margin_of_row
 from ocmo.cpe.links import sigmoid
@@ -24,17 +25,15 @@ _QUARTERS = [mix for mix in itertools.product(range(5), repeat=4) if sum(mix) ==
 MIXES = np.array(_QUARTERS) / 4
 _NETWORK, _CAUTIOUS, _BOLD, _FORGETFUL = (tuple(shares.tolist()) for shares in MIXES.T)
 # Until the labels say otherwise the network leads, since it needs the fewest.
-_PRIOR = tuple((np.exp(4 * MIXES[:, 0]) / np.exp(4 * MIXES[:, 0]).sum()).tolist())
-_EVIDENCE, _SHARE = 0.1, 3e-5  # The power of a label's likelihood, and the trust that is shared out.
+_PRIOR = tuple((np.exp(2 * MIXES[:, 0]) / np.exp(2 * MIXES[:, 0]).sum()).tolist())
+_EVIDENCE, _SHARE = 0.05, 1e-5  # The power of a label's likelihood, and the trust that is shared out.
 _MAX_MARGIN, _MAX_WEIGHT = 20.0, 20.0
-# Labels from one refit of a forest to the next: a share of those so far, within limits.
-_PAUSE_SHARE, _LEAST_PAUSE, _LONGEST_PAUSE = 1 / 128, 2.0, 128.0
-_MOST_LAZINESS, _FULL_EFFORT = 4.0, 0.25  # A forest with less than this share of the mix pauses longer.
 
 MEMO: Fields = [*experts.MEMO, ("served_margins", "f4", (1 + FORESTS,))]
 STATE: Fields = [
     *((name, "f8", (len(MIXES),)) for name in ("mix_trust", "steady_mix_trust")),
     ("shares", "f8", (1 + FORESTS,)),
+    *schedule.STATE,
 ]
 Margins = tuple[float, float, float, float]
 
@@ -54,9 +53,9 @@ def _rounded(margin: float) -> float:
 @step
 def _margins(state: Record, row: np.ndarray, own: float) -> Margins:
     """A forest with no tree yet repeats the network."""
-    a = b = c = own
-    for forest in range(FORESTS):
-        a, b, c = b, c, margin_of_row(state, forest, row) if state.fits[forest] > 0 else own
+    a = margin_of_row(state, 0, DEPTHS[0], row) if state.fits[0] > 0 else own
+    b = margin_of_row(state, 1, DEPTHS[1], row) if state.fits[1] > 0 else own
+    c = margin_of_row(state, 2, DEPTHS[2], row) if state.fits[2] > 0 else own
     return _rounded(own), _rounded(a), _rounded(b), _rounded(c)
 
 
@@ -107,19 +106,6 @@ def _judge(state: Record, margins: Margins, steady: float, positive: bool, weigh
 
 
 @step
-def _most_overdue(state: Record) -> int:
-    """The forest to refit now, or -1. Never more than one, so that no label waits for long."""
-    pause = min(max(_PAUSE_SHARE * state.n_rows, _LEAST_PAUSE), _LONGEST_PAUSE)
-    chosen, most = -1, 1.0
-    for forest in range(FORESTS):
-        effort = min(max(state.shares[1 + forest] / _FULL_EFFORT, 1 / _MOST_LAZINESS), 1.0)
-        overdue = (state.n_rows - state.fitted_at[forest]) * effort / pause
-        if overdue >= most:
-            chosen, most = forest, overdue
-    return chosen
-
-
-@step
 def learn(
     state: Record, table: np.ndarray, given: Any, values: np.ndarray, positive: bool, weight: float
 ) -> float:
@@ -134,8 +120,9 @@ def learn(
     )
     probability = _blended(state, margins)
     _judge(state, margins, steady, positive, weight)
+    schedule.watch_for_drift(state, margins, positive, min(weight, _MAX_WEIGHT))
     keep_row(state, table, given[0], slots, values, row, weight if positive else -weight)
-    forest = _most_overdue(state)
+    forest = schedule.most_overdue(state)
     if forest >= 0:
         refit(state, forest)
     return probability

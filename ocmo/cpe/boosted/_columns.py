@@ -16,16 +16,17 @@ from ocmo._kernels.hashing import hash_feature
 from ocmo._kernels.intrinsics import int64
 from ocmo.cpe.boosted._bins import LARGEST, bin_of, clear_column, review
 from ocmo.cpe.boosted._layout import BINS, BLOCK, BLOCKS, COLUMNS, FORESTS, HASHES, RAW_ROWS, ROWS
-from ocmo.cpe.boosted._trees import UNSCORED
+from ocmo.cpe.boosted._trees import UNSCORED, set_bin
 
 # The features of an event that come after this key are for the trees alone.
 TREES_ONLY = "\0trees only"
 _TREES_ONLY_HASH = hash_feature(TREES_ONLY) % HASHES
 _PROBES = 8
-_HITS = 8  # A feature must come this often, at no less than the least share of events.
-_LEAST_SHARE, _LEAST_SHARE_IF_WIDE = 0.01, 0.5
+# For a column, a feature must come this often, at no less than that share of events.
+_HITS, _LEAST_SHARE = 8, 0.01
+_HITS_IF_WIDE, _LEAST_SHARE_IF_WIDE = 48, 0.75
 _WIDE = 24.0  # Features an event that have no column. Such input is text, which is the network's.
-_CROWD_MEMORY = 256.0
+_CROWD_MEMORY = 256
 _FIRST_REVIEW, _REVIEW_PERIOD = 8, 4096  # In rows.
 
 
@@ -34,7 +35,7 @@ def slot_of(table: np.ndarray, feature: int) -> int:
     """The row that a feature owns, or else the first from its home that nobody does."""
     mask = len(table) - 2
     for probe in range(_PROBES):
-        owner = table[(feature + probe) & mask].owner
+        owner = table[(feature + probe) & mask]["owner"]
         if owner == 0 or owner == ~feature:
             return (feature + probe) & mask
     return len(table) - 1
@@ -46,16 +47,16 @@ def read_row(
 ) -> tuple[np.ndarray, int, np.ndarray]:
     """The slot of each entry, how many of them the network gets, and the bin of each column."""
     features, scratch = given
-    row, slots = scratch[:COLUMNS], scratch[COLUMNS : COLUMNS + min(len(features), len(values))]
-    for column in range(COLUMNS):
-        row[column] = 0
+    row, slots = scratch[: 2 * COLUMNS], scratch[2 * COLUMNS : 2 * COLUMNS + min(len(features), len(values))]
+    for column in range(min(state.last_column + 1, COLUMNS)):
+        set_bin(row, column, 0)
     n_shared = len(slots)
     for k in range(len(slots)):
         n_shared = k if features[k] == _TREES_ONLY_HASH else n_shared
         slot = slots[k] = slot_of(table, int64(features[k])) if features[k] >= 0 else len(table) - 1
         column, value = table[slot].column & (COLUMNS - 1), entry_at(values, k)
         if column > 0 and value == value:
-            row[column] = bin_of(state, column, value)
+            set_bin(row, column, bin_of(state, column, value))
     return slots, n_shared, row
 
 
@@ -100,14 +101,14 @@ def _admit(state: Record, table: np.ndarray, slot: int, feature: int, share: flo
 @step
 def _count_hit(state: Record, row: Record, feature: int) -> float:
     """The share of events that have had this feature, once that has been enough; until then 0."""
-    elapsed = state.n_rows - row.since + 1
-    if row.hits == 0 or elapsed * _least_share(state) > _HITS:
+    elapsed, needed = state.n_rows - row.since + 1, _HITS_IF_WIDE if state.crowd > _WIDE else _HITS
+    if row.hits == 0 or elapsed * _least_share(state) > needed:
         row.candidate, row.hits, row.since = feature, 1, state.n_rows
     elif row.candidate == feature:
         row.hits += 1
-        if row.hits >= _HITS:
+        if row.hits >= needed:
             row.hits = 0
-            return _HITS / max(elapsed, _HITS)
+            return needed / max(elapsed, needed)
     return 0.0
 
 
@@ -151,7 +152,7 @@ def keep_row(
     for forest in range(FORESTS):
         state.staleness[forest, block] |= UNSCORED
     for column in range(1, min(state.last_column + 1, COLUMNS)):
-        state.bins[block, column, place & (BLOCK - 1)], raw[column] = row[column], 0.0
+        state.bins[block, column, place & (BLOCK - 1)], raw[column] = row[column] >> 9, 0.0
     for k in range(len(slots)):
         column, value = table[slots[k]].column & (COLUMNS - 1), entry_at(values, k)
         if column > 0 and value == value:
@@ -165,6 +166,6 @@ def keep_row(
             share = _count_hit(state, feature, features[k])
             if share > 0:
                 _admit(state, table, slots[k], int64(features[k]), share)
-    state.crowd += (crowd - state.crowd) / _CROWD_MEMORY
+    state.crowd += (crowd - state.crowd) / min(state.n_rows, _CROWD_MEMORY)
     if state.n_rows >= state.next_review:
         _review_one(state, table)

@@ -16,7 +16,7 @@ from ocmo.cpe.boosted._trees import is_low, packed, unpacked
 _PAIRS, _HISTOGRAM = 2 * WIDTH, 2 * WIDTH * BINS
 _TIE = 1.00001  # Gains within this ratio differ by rounding alone, and the first wins.
 _LEAST_CURVATURE = 0.3  # Of a child.
-_LEAST_GAIN = 1e-3
+_LEAST_GAIN, _NOTHING = 1e-3, 1e-4
 _MAX_STEP = 4.0  # In log odds, before the rate.
 
 
@@ -59,7 +59,7 @@ def _best_split(
     missing = _bin(state, histogram, 0)
     absent, absent_curvature = lanes.evens(missing), lanes.odds(missing)
     best = where = absent * 0.0
-    for missing_is_low in range(1 + (lanes.total(absent_curvature) > _LEAST_CURVATURE)):
+    for missing_is_low in range(1 + (lanes.total(absent_curvature) > _NOTHING)):
         low, low_curvature = absent * missing_is_low, absent_curvature * missing_is_low
         for byte in range(1, BINS):
             pairs = _bin(state, histogram, byte)
@@ -134,10 +134,14 @@ def grow(state: Record, forest: int, tree: int, n_rows: int, width: int) -> None
             leaves[(place << (depth - level)) - (1 << depth)] = RATES[forest] * newton
             top -= 1
             continue
-        column = state.chosen[node & (WIDTH - 1)]
-        nodes[place] = node & ~255 | int64(column)
-        state.gains[column] += gain
         low, low_curvature = _low_sums(state, top, node)
+        position, cut, shift = unpacked(node)
+        if (
+            state.histograms[top, 0, position, 1] <= _NOTHING
+        ):  # None is missing yet. One that is joins the majority.
+            node = packed(position, cut - 1 + shift, 2 * low_curvature > curvature)
+        nodes[place] = node - position + int64(state.chosen[position])
+        state.gains[state.chosen[position]] += gain
         middle = _partition(state, node, start, stop) if level + 1 < depth else start
         odd = 2 * place + 1, start, middle, low, low_curvature
         even = 2 * place, middle, stop, total - low, curvature - low_curvature

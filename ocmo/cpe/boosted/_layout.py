@@ -11,17 +11,17 @@ COLUMNS, BINS = 256, 64
 BLOCK, BLOCKS = 256, 128
 ROWS = BLOCK * BLOCKS
 RAW_ROWS = 2048  # The latest rows also keep their values, from which bins are made.
-TREES, MAX_DEPTH = 96, 8
-LEAVES = 2**MAX_DEPTH
-# One tree is fitted to at most this many rows and columns, which bounds the time that it takes.
-SAMPLE, WIDTH = 3072, 32
+TREES = 96
 
 # A forest a column: a cautious one, a bold one, and one that forgets.
 DEPTHS = (4, 7, 5)
 RATES = (0.1, 0.3, 0.15)
 PENALTIES = (10.0, 1.0, 5.0)
 HALF_LIVES = (1e9, 1e9, 1024.0)  # In rows.
-FORESTS = len(DEPTHS)
+# One tree is fitted to at most this many rows and columns, which bounds the time that it takes.
+SAMPLES, WIDTH = (1536, 4096, 1024), 32
+FORESTS, MAX_DEPTH, SAMPLE = len(DEPTHS), max(DEPTHS), max(SAMPLES)
+LEAVES = 2**MAX_DEPTH
 
 # In the table of features. A feature that has a column owns its row; others count their way to one.
 ROW: Fields = [("owner", "i4"), ("column", "i4"), ("candidate", "i4"), ("hits", "i4"), ("since", "i8")]
@@ -51,6 +51,7 @@ WORKSPACE: Fields = [
     ("bin_ranges", "f4", (BINS, 3)),
     ("path", "u1", (BLOCK,)),
     ("gradients", "f4", (ROWS,)),
+    ("chances", "f4", (BLOCK,)),
     ("priorities", "f8", (COLUMNS,)),
     ("chosen", "u1", (WIDTH,)),
     ("sample_bins", "u1", (SAMPLE, WIDTH)),

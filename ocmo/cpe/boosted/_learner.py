@@ -10,7 +10,7 @@ import numpy as np
 
 from ocmo._kernels import read_only
 from ocmo._kernels.hashing import hash_feature
-from ocmo._kernels.records import checked_array
+from ocmo._kernels.records import checked_array, mapped_zeros
 from ocmo.base.rows.batches import Batch, Dense, Sparse
 from ocmo.base.rows.frames import Frame
 from ocmo.base.rows.keyed import Feature, Keyed
@@ -28,10 +28,10 @@ from ocmo.features.watch import Watch
 class _Table(FeatureTable):
     """Gives kernels whole hashes, by which they tell apart the features that have the same home."""
 
-    _n_hashes = layout.HASHES
+    _n_hashes, _zero_rows = layout.HASHES, staticmethod(mapped_zeros)
 
     def knows(self, key: Hashable, category: str | None = None) -> bool:
-        row = self.rows[slot_of(self.rows.view(np.recarray), self.slot(key, category))]
+        row = self.rows[slot_of(self.rows, self.slot(key, category))]
         return bool(row["count"] or row["owner"])
 
     def locate(self, batch: Batch, *, grow: bool) -> SparseRows:
@@ -47,7 +47,7 @@ class _Watch(Watch):
 
 
 class TreesAndNetwork(SelfTuning):
-    _table_type = _Table
+    _table_type, _zeros = _Table, staticmethod(mapped_zeros)
     _kernels = LearnerKernels(
         "boosted",
         blend.score,
@@ -56,7 +56,7 @@ class TreesAndNetwork(SelfTuning):
         learned=[*network.STATE, *blend.STATE, *layout.STATE],
         settings=[("seed", "i8"), *layout.BULK, *layout.WORKSPACE],
         memo=blend.MEMO,
-        scratch=layout.COLUMNS,
+        scratch=2 * layout.COLUMNS,
     )
 
     def __init__(self, seed: int, hash_bits: int) -> None:
@@ -151,10 +151,16 @@ def _swings(state: Any) -> np.ndarray:
 
 
 def _features_of(rows: Batch) -> Iterable[Feature]:
-    if isinstance(rows, Dense | Sparse):
-        columns = range(rows.values.shape[1]) if isinstance(rows, Dense) else np.unique(rows.columns).tolist()
-        return ((column, None) for column in columns)
-    keyed = rows.keyed() if isinstance(rows, Frame) else rows
+    """The commonest first, since the columns are among them."""
+    if isinstance(rows, Dense):
+        return ((column, None) for column in range(rows.values.shape[1]))
+    keyed = (
+        rows.keyed()
+        if isinstance(rows, Frame)
+        else Keyed.of_numbers(rows)
+        if isinstance(rows, Sparse)
+        else rows
+    )
     assert isinstance(keyed, Keyed)
-    counts = np.bincount(keyed.matrix.columns)  # The commonest first, since columns are among them.
+    counts = np.bincount(keyed.matrix.columns)
     return map(keyed.features.__getitem__, np.argsort(-counts, kind="stable").tolist())

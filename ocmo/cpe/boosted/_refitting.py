@@ -4,17 +4,21 @@ from __future__ import annotations
 
 import math
 
+import numpy as np
+
 from ocmo._kernels import Record, lanes, step
 from ocmo._kernels.hashing import hash_category, hash_column
+from ocmo._kernels.intrinsics import uint64
 from ocmo._kernels.lanes import Lanes
 from ocmo.cpe.boosted._growing import grow
-from ocmo.cpe.boosted._layout import BLOCK, BLOCKS, COLUMNS, HALF_LIVES, SAMPLE, TREES, WIDTH
+from ocmo.cpe.boosted._layout import BLOCK, BLOCKS, COLUMNS, HALF_LIVES, SAMPLE, SAMPLES, TREES, WIDTH
 from ocmo.cpe.boosted._trees import UNSCORED, add_tree
 
-_COLUMN_SHARE = 0.7
+_COLUMN_SHARE = 0.8
 _GAIN_RETENTION = 0.99
 _HALF_LIVES_KEPT = 6
 _STALE_BLOCKS = 4  # Mended in one refit.
+_BITS, _WHOLE = 24, 2**24  # Chances are summed as integers, which is quicker.
 _RUN = 64  # Rows in lanes.
 
 
@@ -35,7 +39,7 @@ def _choose_columns(state: Record, forest: int) -> int:
     for column in range(COLUMNS):
         state.priorities[column] = -math.inf
         if state.varies[column] > 0:
-            weight = math.sqrt(max(state.gains[column], 0.0) / total) + 0.1
+            weight = math.sqrt(max(state.gains[column], 0.0) / total) + 0.05
             state.priorities[column] = math.log(_uniform(state, forest, ~state.owners[column])) / weight
     for position in range(WIDTH):
         best = 0
@@ -109,26 +113,36 @@ def _find_gradients(state: Record, forest: int, n_blocks: int) -> float:
 
 
 @step
+def _chances(errors: Lanes, scale: float) -> Lanes:
+    return lanes.minimum(lanes.maximum(lanes.maximum(errors * scale, errors * -scale), 0.0), 1.0)
+
+
+@step
 def _draw_rows(state: Record, forest: int, n_blocks: int, width: int, size: float) -> int:
     """Take rows in proportion to their error, at even steps, and weight them back. Returns how many."""
-    scale = 1e30 if min(state.n_rows, n_blocks * BLOCK) <= SAMPLE else (SAMPLE - 2) / size
-    count, reach = 0, _uniform(state, forest, -1)
+    wanted = SAMPLES[forest]
+    scale = 1e30 if min(state.n_rows, n_blocks * BLOCK) <= wanted else (wanted - 2) / size
+    count, reach = 0, int(_uniform(state, forest, -1) * _WHOLE)
     for age in range(n_blocks):
         block, first, recency = _block_at(state, age), count, _recency(forest, age)
         errors = lanes.part(state.gradients, block, BLOCK)
+        lanes.store(state.chances, _chances(lanes.load(errors), scale))
         for row in range(BLOCK):
-            state.order[min(count, SAMPLE - 1)] = row
-            reach += min(abs(errors[row]) * scale, 1.0)
-            count += reach >= count + 1
-        count = min(count, SAMPLE)
+            state.order[min(uint64(reach >> _BITS), uint64(SAMPLE - 1))] = row
+            reach += int(state.chances[row] * np.float32(_WHOLE))
+        count = min(reach >> _BITS, SAMPLE)
         for position in range(first, count):
             row = state.order[position] & (BLOCK - 1)
             error, weight = errors[row], abs(state.signed_weights[block * BLOCK + row]) * recency
-            chance = min(abs(error) * scale, 1.0)
+            chance = state.chances[row]
             state.sample_pairs[position, 0] = error / chance
             state.sample_pairs[position, 1] = abs(error) * (1 - abs(error) / weight) / chance
-            for column in range(min((width + 3) & ~3, WIDTH)):
-                state.sample_bins[position, column] = state.bins[block, state.chosen[column], row]
+        for column in range(min((width + 3) & ~3, WIDTH)):
+            source = lanes.part(state.bins, block * COLUMNS + state.chosen[column], BLOCK)
+            for position in range(first, count):
+                state.sample_bins[uint64(position), column] = source[
+                    state.order[uint64(position)] & (BLOCK - 1)
+                ]
     return count
 
 

@@ -19,13 +19,13 @@ _STALE, UNSCORED = 1, 2  # A block's margins are a little off; or it has rows th
 @step
 def packed(column: int, last_bin: int, missing_is_low: bool) -> int:
     """The node that sends the values up to `last_bin` to its odd child."""
-    return column | (last_bin + missing_is_low) << 8 | (not missing_is_low) << 15
+    return column | (not missing_is_low) << 8 | (last_bin + missing_is_low) << 9
 
 
 @step
 def unpacked(node: int) -> tuple[int, int, int]:
     bits = int64(node)
-    return bits & (COLUMNS - 1), bits >> 8 & 127, bits >> 15
+    return bits & (COLUMNS - 1), bits >> 9, bits >> 8 & 1
 
 
 @step
@@ -34,23 +34,32 @@ def is_low(byte: int, cut: int, shift: int) -> bool:
 
 
 @step
-def _down(state: Record, forest: int, tree: int, node: int, row: np.ndarray) -> int:
-    column, cut, shift = unpacked(state.nodes[forest, uint64(tree), uint64(node & (LEAVES - 1))])
-    return 2 * node + is_low(row[uint64(column)], cut, shift)
+def set_bin(row: np.ndarray, column: int, byte: int) -> None:
+    """A row for walks has an entry for each column and shift, which is below the nodes that send it low."""
+    row[column], row[COLUMNS + column] = byte << 9 | 511, ((byte - 1) & 255) << 9 | 511
 
 
 @step
-def margin_of_row(state: Record, forest: int, row: np.ndarray) -> float:
-    """A forest's log odds for a row of `COLUMNS` bins."""
-    total, mask = state.bases[forest], 2 ** DEPTHS[forest] - 1
+def _down(nodes: np.ndarray, place: int, row: np.ndarray) -> int:
+    node = int64(nodes[uint64(place)])
+    return 2 * place + (row[uint64(node & 511)] < node)
+
+
+@step
+def margin_of_row(state: Record, forest: int, depth: int, row: np.ndarray) -> float:
+    """A forest's log odds. With a constant depth the walks are unrolled."""
+    nodes, leaves = state.nodes[forest], state.leaves[forest]
+    total, first_leaf = state.bases[forest], 1 << depth
     for tree in range(0, min(state.fits[forest], TREES), 4):
         a = b = c = d = 1  # Four walks at once, so that each one's waits hide behind the others.
-        for _ in range(DEPTHS[forest]):
-            a, b = _down(state, forest, tree, a, row), _down(state, forest, tree + 1, b, row)
-            c, d = _down(state, forest, tree + 2, c, row), _down(state, forest, tree + 3, d, row)
-        leaves = state.leaves[forest]
-        total += (leaves[tree, a & mask] + leaves[tree + 1, b & mask]) + (
-            leaves[tree + 2, c & mask] + leaves[tree + 3, d & mask]
+        for _ in range(depth):
+            a, b = _down(nodes[uint64(tree)], a, row), _down(nodes[uint64(tree + 1)], b, row)
+            c, d = _down(nodes[uint64(tree + 2)], c, row), _down(nodes[uint64(tree + 3)], d, row)
+        total += (
+            leaves[uint64(tree), uint64(a - first_leaf)] + leaves[uint64(tree + 1), uint64(b - first_leaf)]
+        ) + (
+            leaves[uint64(tree + 2), uint64(c - first_leaf)]
+            + leaves[uint64(tree + 3), uint64(d - first_leaf)]
         )
     return total
 
@@ -72,7 +81,7 @@ def add_tree(state: Record, forest: int, tree: int, block: int, sign: float) -> 
     margins = lanes.part(state.margins, forest * (ROWS // BLOCK) + block, BLOCK)
     leaves = lanes.part(state.leaves, forest * TREES + tree, LEAVES)
     for row in range(BLOCK):
-        margins[row] += leaves[state.path[row]] * np.float32(sign)
+        margins[row] += leaves[state.path[row] & (LEAVES - 1)] * np.float32(sign)
 
 
 @step

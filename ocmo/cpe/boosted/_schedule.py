@@ -1,0 +1,61 @@
+"""When each forest is refitted, and when the rows from before a drift are given up."""
+
+from __future__ import annotations
+
+import math
+
+from ocmo._kernels import Record, step
+from ocmo._kernels.records import Fields
+from ocmo.cpe.boosted._layout import BLOCK, FORESTS, ROWS
+
+# Labels from one refit of a forest to the next: a multiple of the root of those since the last drift.
+_PAUSES, _LONGEST_ROOT = (1.2, 0.6, 1.2), 160.0
+_LEAST_ROOT, _LEAST_ROOT_AFTER_DRIFT = 4.0, 24.0
+_MOST_LAZINESS, _FULL_EFFORT = 4.0, 0.25  # A forest with less than this share of the mix pauses longer.
+# Page's test: a drift is when both long memories have lost this much more than that multiple of a short one.
+_DRIFT_NATS, _DRIFT_RATIO = 100.0, 1.5
+_RECOVERY = 4096  # Labels after a drift in which no forest is lazy, and no other drift is looked for.
+
+STATE: Fields = [("excess_losses", "f8", (2,)), ("excess_since", "i8", (2,)), ("drifted_at", "i8")]
+
+
+@step
+def _is_recovering(state: Record) -> bool:
+    return state.drifted_at > 0 and state.n_rows - state.drifted_at < _RECOVERY
+
+
+@step
+def _loss(margin: float, positive: bool) -> float:
+    return math.log1p(math.exp(-margin if positive else margin))
+
+
+@step
+def watch_for_drift(state: Record, margins: tuple[float, ...], positive: bool, weight: float) -> None:
+    """`margins` are the network's, then those of the two forests that remember and the one that forgets."""
+    allowed = _DRIFT_RATIO * _loss((margins[0] + margins[3]) / 2, positive)
+    for forest in range(2):
+        excess = state.excess_losses[forest] + weight * (_loss(margins[1 + forest], positive) - allowed)
+        if not excess > 0 or _is_recovering(state):
+            excess, state.excess_since[forest] = 0.0, state.n_rows
+        state.excess_losses[forest] = excess
+    if min(state.excess_losses[0], state.excess_losses[1]) > _DRIFT_NATS:
+        kept = max(state.n_rows - max(state.excess_since[0], state.excess_since[1]), BLOCK)
+        for age in range(kept, ROWS):
+            state.signed_weights[(state.n_rows - 1 - age) & (ROWS - 1)] = 0.0
+        state.drifted_at = state.n_rows
+
+
+@step
+def most_overdue(state: Record) -> int:
+    """The forest to refit now, or -1. Never more than one, so that no label waits for long."""
+    least = _LEAST_ROOT_AFTER_DRIFT if state.drifted_at > 0 else _LEAST_ROOT
+    root = min(max(math.sqrt(max(state.n_rows - state.drifted_at, 0)), least), _LONGEST_ROOT)
+    chosen, most = -1, 1.0
+    for forest in range(FORESTS):
+        effort = max(
+            state.shares[1 + forest] / _FULL_EFFORT, 1.0 if _is_recovering(state) else 1 / _MOST_LAZINESS
+        )
+        overdue = (state.n_rows - state.fitted_at[forest]) * min(effort, 1.0) / (_PAUSES[forest] * root)
+        if overdue >= most:
+            chosen, most = forest, overdue
+    return chosen
