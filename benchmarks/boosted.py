@@ -1,10 +1,11 @@
 """`cpe.Boosted` beside a LightGBM job that is retrained on a schedule, and river's adaptive random forest."""
 
 import gc
+import mmap
 import multiprocessing
-import resource
 import time
 import warnings
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -75,7 +76,7 @@ def tables(folder):
         frame, timing = datasets.event_table(folder, name)
         X, y = frame.drop(columns=list(timing.values())), frame["label"].to_numpy(bool)
         X = X.astype(dict.fromkeys(X.select_dtypes(exclude=["number", "bool"]), "category"))
-        X = X.assign(hour=frame["at"].dt.hour, weekday=frame["at"].dt.weekday)
+        X = X.assign(hour=frame["at"].dt.hour, weekday=frame["at"].dt.day_of_week)
         job = batch_job(X, y, frame["at"].to_numpy(), frame["known_at"].to_numpy())
         ours, *others = (
             f1_of(model(), frame, **timing) for model in (cpe.Boosted, cpe.Network, cpe.Logistic)
@@ -167,6 +168,11 @@ def wide(folder):
     )
 
 
+def resident_mb():
+    """Not the peak, which a new process inherits from its parent."""
+    return int(Path("/proc/self/statm").read_text().split()[1]) * mmap.PAGESIZE // 2**20
+
+
 def _ever_new_ids():
     rng, model, size, rows = np.random.default_rng(0), ocmo.ThresholdClassifier(cpe.Boosted()), 20_000, []
     for million in range(10):
@@ -179,16 +185,14 @@ def _ever_new_ids():
             ).assign(amount=amount)
             y = amount + rng.logistic(size=size) > 4
             spent += timed(lambda X=X, y=y, at=numbers: model.learn_many(X, y, at=at))[1]
-        rows.append(
-            (f"{million + 1}", f"{spent:.1f}", resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024)
-        )
+        rows.append((f"{million + 1}", f"{spent:.1f}", resident_mb()))
     return [rows[million - 1] for million in (1, 2, 5, 10)]
 
 
 def flat(_folder):
     with multiprocessing.get_context("spawn").Pool(1) as fresh:
         rows = fresh.apply(_ever_new_ids)
-    print_table("Ever new ids", ["million events", "µs an event", "the process's peak MB"], rows)
+    print_table("Ever new ids", ["million events", "µs an event", "the process's MiB"], rows)
 
 
 if __name__ == "__main__":

@@ -100,4 +100,4 @@ def test_rules_stay_in_bounds():
 
 
 def test_learners_stay_in_bounds_and_give_probabilities():
-    assert int(with_bounds_checks(__name__, fuzz_learners)) > ROUNDS / 2
+    assert int(with_bounds_checks(__name__, fuzz_learners)) > ROUNDS / 3

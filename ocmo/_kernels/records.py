@@ -30,7 +30,7 @@ def record_type(*groups: Fields) -> np.dtype[Any]:
 
 
 def mapped_zeros(count: int, dtype: np.dtype[Any]) -> np.ndarray:
-    """Zeros that take memory a small page at a time. numpy asks for huge ones, each a stall of milliseconds."""
+    """Zeros that take memory a small page at a time. numpy's huge pages each stall for milliseconds."""
     return np.frombuffer(mmap.mmap(-1, count * dtype.itemsize, access=mmap.ACCESS_COPY), dtype)
 
 

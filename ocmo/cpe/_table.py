@@ -34,11 +34,11 @@ _CACHE_LINE = 64
 SparseRows = tuple[np.ndarray, np.ndarray, np.ndarray]
 
 
-def _zero_rows(count: int, row_type: np.dtype[Any]) -> np.ndarray:
+def _zero_rows(count: int, dtype: np.dtype[Any]) -> np.ndarray:
     """Rows that start on a cache line. Untouched pages of them take no memory."""
-    raw = np.zeros(count * row_type.itemsize + _CACHE_LINE, dtype=np.uint8)
+    raw = np.zeros(count * dtype.itemsize + _CACHE_LINE, dtype=np.uint8)
     start = -raw.ctypes.data % _CACHE_LINE
-    return raw[start : start + count * row_type.itemsize].view(row_type)
+    return raw[start : start + count * dtype.itemsize].view(dtype)
 
 
 def _words(rows: np.ndarray) -> np.ndarray:

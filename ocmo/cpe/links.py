@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import math
 
-from ocmo._kernels import Record, step
+from ocmo._kernels import Record, lanes, step
+from ocmo._kernels.lanes import Lanes
 from ocmo._kernels.records import Fields
 
 # The slope is stored as its distance from 1, so that a state of zeros is the identity map. The
@@ -22,6 +23,16 @@ def sigmoid(margin: float) -> float:
     if margin >= 0:
         return 1 / (1 + odds)
     return odds / (1 + odds) if margin < 0 else 0.5  # An overflow must not turn into a NaN score.
+
+
+@step
+def quick_exp(margins: Lanes) -> Lanes:
+    """`exp` to four digits within ±12, in plain arithmetic, which unlike the library's stays in the lanes."""
+    small = lanes.minimum(lanes.maximum(margins, -12.0), 12.0) * (1 / 64)
+    odds = 1.0 + small * (1.0 + small * (0.5 + small * (1 / 6 + small * (1 / 24))))
+    for _ in range(6):
+        odds = odds * odds
+    return odds
 
 
 @step

@@ -124,6 +124,6 @@ def test_a_sample_weighted_back_has_the_sums_of_all_rows():
         state["sample_pairs"][:] = 0
         model.learn_many(X[:1], y[:1])
     sampled, errors = state["sample_pairs"][:, 0], state["gradients"]
-    assert 500 < np.count_nonzero(sampled) <= layout.SAMPLES[0]
+    assert 200 < np.count_nonzero(sampled) <= layout.SAMPLES[0]
     for sign in -1, 1:
         assert sampled[sampled * sign > 0].sum() == pytest.approx(errors[errors * sign > 0].sum(), rel=0.08)

@@ -18,15 +18,15 @@ from ocmo.cpe.boosted._columns import keep_row, read_row
 from ocmo.cpe.boosted._layout import DEPTHS, FORESTS
 from ocmo.cpe.boosted._refitting import refit
 from ocmo.cpe.boosted._trees import margin_of_row
-from ocmo.cpe.links import sigmoid
+from ocmo.cpe.links import quick_exp, sigmoid
 
 # The mixes in quarters, less three that are mostly the forest that forgets, so that they fill the lanes.
 _QUARTERS = [mix for mix in itertools.product(range(5), repeat=4) if sum(mix) == 4 and mix[3] != 3]
 MIXES = np.array(_QUARTERS) / 4
 _NETWORK, _CAUTIOUS, _BOLD, _FORGETFUL = (tuple(shares.tolist()) for shares in MIXES.T)
 # Until the labels say otherwise the network leads, since it needs the fewest.
-_PRIOR = tuple((np.exp(2 * MIXES[:, 0]) / np.exp(2 * MIXES[:, 0]).sum()).tolist())
-_EVIDENCE, _SHARE = 0.05, 1e-5  # The power of a label's likelihood, and the trust that is shared out.
+_PRIOR = tuple((np.exp(3 * MIXES[:, 0]) / np.exp(3 * MIXES[:, 0]).sum()).tolist())
+_EVIDENCE, _SHARE = 0.07, 1e-5  # The power of a label's likelihood, and the trust that is shared out.
 _MAX_MARGIN, _MAX_WEIGHT = 20.0, 20.0
 
 MEMO: Fields = [*experts.MEMO, ("served_margins", "f4", (1 + FORESTS,))]
@@ -86,10 +86,8 @@ def _trusted(field: np.ndarray, likelihoods: Lanes, share: float) -> Lanes:
 
 @step
 def _judge(state: Record, margins: Margins, steady: float, positive: bool, weight: float) -> None:
-    against = lanes.single(_mixes(margins) * (-1.0 if positive else 1.0))
-    likelihoods = lanes.double(
-        lanes.exp(lanes.log(1.0 + lanes.exp(against)) * -(_EVIDENCE * min(weight, _MAX_WEIGHT)))
-    )
+    losses = lanes.log(lanes.single(1.0 + quick_exp(_mixes(margins) * (-1.0 if positive else 1.0))))
+    likelihoods = quick_exp(lanes.double(losses) * -(_EVIDENCE * min(weight, _MAX_WEIGHT)))
     long_run = _trusted(state.steady_mix_trust, likelihoods, _SHARE / state.events**2)
     calm = lanes.total(long_run * _mixes((_rounded(steady), margins[1], margins[2], margins[3])))
     experts.count_steady(state, calm, positive, weight)

@@ -164,7 +164,8 @@ def keep_row(
         if feature.owner == 0 and abs(entry_at(values, k)) > 0 and slots[k] < len(table) - 1:
             crowd += 1
             share = _count_hit(state, feature, features[k])
-            if share > 0:
+            is_word = state.crowd > _WIDE and feature.count > 0 and feature.spread == 0
+            if share > 0 and not is_word:
                 _admit(state, table, slots[k], int64(features[k]), share)
     state.crowd += (crowd - state.crowd) / min(state.n_rows, _CROWD_MEMORY)
     if state.n_rows >= state.next_review:

@@ -14,12 +14,12 @@ RAW_ROWS = 2048  # The latest rows also keep their values, from which bins are m
 TREES = 96
 
 # A forest a column: a cautious one, a bold one, and one that forgets.
-DEPTHS = (4, 7, 5)
-RATES = (0.1, 0.3, 0.15)
-PENALTIES = (10.0, 1.0, 5.0)
+DEPTHS = (3, 7, 4)
+RATES = (0.15, 0.25, 0.2)
+PENALTIES = (10.0, 2.0, 5.0)
 HALF_LIVES = (1e9, 1e9, 1024.0)  # In rows.
 # One tree is fitted to at most this many rows and columns, which bounds the time that it takes.
-SAMPLES, WIDTH = (1536, 4096, 1024), 32
+SAMPLES, WIDTH = (1536, 3072, 1024), 32
 FORESTS, MAX_DEPTH, SAMPLE = len(DEPTHS), max(DEPTHS), max(SAMPLES)
 LEAVES = 2**MAX_DEPTH
 

@@ -21,6 +21,7 @@ from ocmo.cpe._tuning import SelfTuning
 from ocmo.cpe.boosted import _blend as blend
 from ocmo.cpe.boosted import _layout as layout
 from ocmo.cpe.boosted._columns import TREES_ONLY, slot_of
+from ocmo.cpe.boosted._reasons import contributions, recent_bins
 from ocmo.cpe.kernels import LearnerKernels
 from ocmo.features.watch import Watch
 
@@ -94,7 +95,9 @@ class TreesAndNetwork(SelfTuning):
         state, strengths = self._states[0], {}
         rows = self._table.rows[state["homes"] % len(self._table.rows)]
         own = np.abs(network.slopes(state, rows)) * np.sqrt(np.clip(state["presence"], 0, 1))
-        sizes = state["shares"][0] * own + state["shares"][1:] @ _swings(state)
+        sizes = state["shares"][0] * own + (
+            contributions(state, recent_bins(state)).std(axis=0) if state["n_rows"] else 0
+        )
         for owner, size in zip(state["owners"].tolist(), sizes.tolist(), strict=True):
             if ~owner in self._names:
                 key, category = self._names[~owner]
@@ -141,13 +144,6 @@ def _spans_in_use(state: Any) -> dict[str, Any]:
         "nodes": trees,
         "leaves": trees,
     }
-
-
-def _swings(state: Any) -> np.ndarray:
-    """How far each column moves each forest's log odds: their spread, shared out by the gain of splits."""
-    margins = state["margins"][:, : max(min(state["n_rows"], state["fitted_at"].min()), 1)]
-    gains = np.maximum(state["gains"], 0)
-    return np.outer(margins.std(axis=1), np.sqrt(gains / max(gains.sum(), 1e-300)))
 
 
 def _features_of(rows: Batch) -> Iterable[Feature]:

@@ -13,8 +13,9 @@ from ocmo._kernels.lanes import Lanes
 from ocmo.cpe.boosted._growing import grow
 from ocmo.cpe.boosted._layout import BLOCK, BLOCKS, COLUMNS, HALF_LIVES, SAMPLE, SAMPLES, TREES, WIDTH
 from ocmo.cpe.boosted._trees import UNSCORED, add_tree
+from ocmo.cpe.links import quick_exp
 
-_COLUMN_SHARE = 0.8
+_COLUMN_SHARE = 0.7
 _GAIN_RETENTION = 0.99
 _HALF_LIVES_KEPT = 6
 _STALE_BLOCKS = 4  # Mended in one refit.
@@ -47,16 +48,6 @@ def _choose_columns(state: Record, forest: int) -> int:
             best = column if state.priorities[column] > state.priorities[best] else best
         state.chosen[position], state.priorities[best] = best, -math.inf
     return width
-
-
-@step
-def _odds(margins: Lanes) -> Lanes:
-    """`exp` to five digits, in plain arithmetic, which unlike the library's stays in the lanes."""
-    small = lanes.minimum(lanes.maximum(margins, -12.0), 12.0) * (1 / 64)
-    odds = 1.0 + small * (1.0 + small * (0.5 + small * (1 / 6 + small * (1 / 24))))
-    for _ in range(6):
-        odds = odds * odds
-    return odds
 
 
 @step
@@ -106,7 +97,7 @@ def _find_gradients(state: Record, forest: int, n_blocks: int) -> float:
             weights = lanes.load(lanes.part(state.signed_weights, run, _RUN))
             margins = lanes.load(lanes.part(state.margins, forest * BLOCKS * (BLOCK // _RUN) + run, _RUN))
             sign = lanes.above(weights, 0.0) * 2.0 - 1.0
-            errors = weights * recency / (1.0 + _odds((margins + state.bases[forest]) * sign))
+            errors = weights * recency / (1.0 + quick_exp((margins + state.bases[forest]) * sign))
             lanes.store(lanes.part(state.gradients, run, _RUN), errors)
             size += lanes.total(errors * sign)
     return size

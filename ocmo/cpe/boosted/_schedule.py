@@ -9,14 +9,14 @@ from ocmo._kernels.records import Fields
 from ocmo.cpe.boosted._layout import BLOCK, FORESTS, ROWS
 
 # Labels from one refit of a forest to the next: a multiple of the root of those since the last drift.
-_PAUSES, _LONGEST_ROOT = (1.2, 0.6, 1.2), 160.0
+_PAUSES, _LONGEST_ROOT = (1.5, 0.3, 1.5), 160.0
 _LEAST_ROOT, _LEAST_ROOT_AFTER_DRIFT = 4.0, 24.0
-_MOST_LAZINESS, _FULL_EFFORT = 4.0, 0.25  # A forest with less than this share of the mix pauses longer.
-# Page's test: a drift is when both long memories have lost this much more than that multiple of a short one.
+_MOST_LAZINESS, _FULL_EFFORT = 12.0, 0.4  # A forest with less than this share of the mix pauses longer.
+# Page's test: in a drift the long memories lose this much more than that multiple of the short ones.
 _DRIFT_NATS, _DRIFT_RATIO = 100.0, 1.5
 _RECOVERY = 4096  # Labels after a drift in which no forest is lazy, and no other drift is looked for.
 
-STATE: Fields = [("excess_losses", "f8", (2,)), ("excess_since", "i8", (2,)), ("drifted_at", "i8")]
+STATE: Fields = [("excess_loss", "f8"), ("excess_since", "i8"), ("drifted_at", "i8")]
 
 
 @step
@@ -32,14 +32,14 @@ def _loss(margin: float, positive: bool) -> float:
 @step
 def watch_for_drift(state: Record, margins: tuple[float, ...], positive: bool, weight: float) -> None:
     """`margins` are the network's, then those of the two forests that remember and the one that forgets."""
+    shares = state.shares
+    long = (shares[1] * margins[1] + shares[2] * margins[2]) / (shares[1] + shares[2])
     allowed = _DRIFT_RATIO * _loss((margins[0] + margins[3]) / 2, positive)
-    for forest in range(2):
-        excess = state.excess_losses[forest] + weight * (_loss(margins[1 + forest], positive) - allowed)
-        if not excess > 0 or _is_recovering(state):
-            excess, state.excess_since[forest] = 0.0, state.n_rows
-        state.excess_losses[forest] = excess
-    if min(state.excess_losses[0], state.excess_losses[1]) > _DRIFT_NATS:
-        kept = max(state.n_rows - max(state.excess_since[0], state.excess_since[1]), BLOCK)
+    state.excess_loss += weight * (_loss(long, positive) - allowed)
+    if not state.excess_loss > 0 or _is_recovering(state):
+        state.excess_loss, state.excess_since = 0.0, state.n_rows
+    if state.excess_loss > _DRIFT_NATS:
+        kept = max(state.n_rows - state.excess_since, BLOCK)
         for age in range(kept, ROWS):
             state.signed_weights[(state.n_rows - 1 - age) & (ROWS - 1)] = 0.0
         state.drifted_at = state.n_rows
