@@ -1,4 +1,4 @@
-"""The Kafka consumer against two other Quix Streams applications, on a mock broker on loopback."""
+"""The Kafka consumer on Apache Kafka: its speed beside two other Quix applications, and what a commit writes."""
 
 import contextlib
 import json
@@ -9,17 +9,20 @@ import tempfile
 import threading
 import time
 import uuid
-from concurrent.futures import ProcessPoolExecutor
 
 from confluent_kafka import Producer
 from river import linear_model, preprocessing
 
 import ocmo
-from benchmarks.common import parser, print_table
+from benchmarks.common import print_table, run_parts
 from ocmo.consumers import LabelJoiner, consume_kafka
 from ocmo.consumers.handler import Handler
+from ocmo.consumers.kafka import _run_until
+from ocmo.consumers.kafka._client import LogReader
 from ocmo.consumers.kafka._quix_app import application
-from tests.consumers.broker import Topic, running_broker
+from scripts import kafka
+from tests.consumers.broker import PARTITIONS, Topic
+from tests.consumers.traffic import wait_until
 from tests.helpers import linear_rows
 
 KEYS, FEATURES, EVENTS, ROUNDS = 200, 10, 300_000, 3
@@ -29,7 +32,6 @@ WINDOW = 10 * KEYS
 def fill(topic):
     """Every message is an event with its label, so each costs a decision and a step of learning."""
     X, y = linear_rows(EVENTS, width=FEATURES)
-    # Compressed, since the mock keeps only 5 MB a partition.
     settings = {"compression.type": "gzip", "linger.ms": 200, "enable.metrics.push": False}
     producer = Producer({"bootstrap.servers": topic.broker, **settings})
     for at, (row, label) in enumerate(zip(X.round(2).tolist(), y.tolist(), strict=True)):
@@ -55,64 +57,112 @@ def pickled_river(message, state):
     return {"id": message["id"], "label": score > 0.5, "score": score}
 
 
-def events_per_second(name, broker, topic, n_events):
-    """By the clock and by CPU time, from the first message to the end of the run and its last commit."""
-    seen, start, stop = 0, None, threading.Event()
+def instance(name, broker, topic, group, number, counts, times, ready, stop):
+    """Notes each message in `counts`, and in `times` when the first came and the last commit ended."""
 
     def counted(function):
         def call(*arguments):
-            nonlocal seen, start
-            start = start or (time.perf_counter(), time.process_time())
-            if (seen := seen + 1) == n_events:
-                stop.set() if name == "ocmo" else app.stop()
+            if not counts[number]:
+                times[2 * number] = time.monotonic()
+            counts[number] += 1
             return function(*arguments)
 
         return call
 
-    group = uuid.uuid4().hex
+    stopping = threading.Event()
+    threading.Thread(target=lambda: (stop.wait(), stopping.set()), daemon=True).start()
     with tempfile.TemporaryDirectory() as folder:
         if name == "ocmo":
             Handler.apply = counted(Handler.apply)
             joiner = LabelJoiner(ocmo.ThresholdClassifier(), WINDOW)
-            totals = consume_kafka(joiner, broker, topic, group=group, state_dir=folder, stop=stop)
-            assert totals["events"] == totals["labels"] == seen
+            joiner.warm_up()
+            ready.wait()
+            totals = consume_kafka(joiner, broker, topic, group=group, state_dir=folder, stop=stopping)
+            assert totals["events"] == totals["labels"] == counts[number]
         else:
+            ready.wait()
             app = application(broker, group, {}, state_dir=folder)
             frame = app.dataframe(app.topic(topic))
             if name == "count":
                 frame.update(counted(count), stateful=True)
             else:
                 frame.apply(counted(pickled_river), stateful=True).to_topic(app.topic(f"{topic}-decisions"))
-            app.run(collect=False)
-        return seen / (time.perf_counter() - start[0]), seen / (time.process_time() - start[1])
+            _run_until(app, stopping)
+        times[2 * number + 1] = time.monotonic()
 
 
-def in_new_process(*arguments):
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        return pool.submit(events_per_second, *arguments).result()
+def events_per_second(name, topic, n_events, n_instances):
+    context, group = multiprocessing.get_context("spawn"), uuid.uuid4().hex
+    counts, times = context.RawArray("q", n_instances), context.RawArray("d", 2 * n_instances)
+    shared = counts, times, context.Barrier(n_instances), context.Event()
+    processes = [
+        context.Process(target=instance, args=(name, topic.broker, topic.name, group, number, *shared))
+        for number in range(n_instances)
+    ]
+    for process in processes:
+        process.start()
+    wait_until(lambda: sum(counts) >= n_events, seconds=600)
+    shared[-1].set()
+    for process in processes:
+        process.join()
+    assert all(counts)
+    assert not any(process.exitcode for process in processes)
+    return sum(counts) / (max(times[1::2]) - min(times[::2]))
+
+
+def speed(_folder):
+    def row(name, n_instances):
+        rounds = [
+            [
+                events_per_second(one, topic, EVENTS // (4 if one == "river" else 1), n_instances)
+                for one in ("ocmo", name)
+            ]
+            for _ in range(ROUNDS if name == "count" else 1)
+        ]
+        medians = (f"{statistics.median(speeds):,.0f}" for speeds in zip(*rounds, strict=True))
+        return name, n_instances, *medians, ", ".join(f"{ours / theirs:.2f}" for ours, theirs in rounds)
+
+    with kafka.running() as broker, contextlib.closing(Topic(broker.address)) as topic:
+        fill(topic)
+        header = ["peer", "instances", "ocmo, events a second", "the peer", "ocmo over it, by round"]
+        rows = (row(*case) for case in [("count", 1), ("count", 2), ("river", 1)])
+        print_table(f"{KEYS} keys, {FEATURES} features", header, rows)
+
+
+def commits(_folder):
+    def row(pending):
+        X = linear_rows(pending + 1000)[0].round(3).tolist()
+        sent = [
+            {"id": at, "key": "a", "at": at, "x": dict(zip("abcdef", x, strict=True))}
+            for at, x in enumerate(X)
+        ]
+        joiner, stop = LabelJoiner(ocmo.ThresholdClassifier(), pending - 1, False), threading.Event()
+        with contextlib.closing(Topic(broker.address)) as topic, tempfile.TemporaryDirectory() as folder:
+            options = {"group": topic.group, "state_dir": folder, "stop": stop, "checkpoint_every": 1}
+            thread = threading.Thread(
+                target=consume_kafka, args=(joiner, topic.broker, topic.name), kwargs=options
+            )
+            thread.start()
+            topic.send(sent[:-100])
+            wait_until(topic.is_committed)
+            name = f"changelog__{topic.group}--{topic.name}--default"
+            settings = {"bootstrap.servers": topic.broker}
+            with contextlib.closing(LogReader(settings, "reader", name, range(PARTITIONS))) as log:
+                whole = sum(len(record) for record in log.records())
+                topic.send(sent[-100:])
+                wait_until(topic.is_committed)
+                stop.set()
+                thread.join()
+            with contextlib.closing(LogReader(settings, "reader", name, range(PARTITIONS))) as log:
+                return f"{pending:,}", f"{sum(len(record) for record in log.records()) - whole:,}"
+
+    with kafka.running() as broker:
+        print_table(
+            "A commit after 100 more events",
+            ["pending events", "bytes written"],
+            map(row, (1_000, 50_000, 500_000)),
+        )
 
 
 if __name__ == "__main__":
-    parser(__doc__).parse_args()
-    lengths = {"ocmo": EVENTS, "count": EVENTS, "river": EVENTS // 4}
-    with running_broker() as broker, contextlib.closing(Topic(broker)) as topic:
-        fill(topic)
-        rounds = [
-            {name: in_new_process(name, broker, topic.name, n) for name, n in lengths.items()}
-            for _ in range(ROUNDS)
-        ]
-    titles = {
-        "ocmo": "ocmo",
-        "count": "counts per key, no output",
-        "river": "pickles a river model per event",
-    }
-
-    def row(name):
-        for clock in 0, 1:
-            yield f"{statistics.median(speeds[name][clock] for speeds in rounds):,.0f}"
-            yield ", ".join(f"{speeds['ocmo'][clock] / speeds[name][clock]:.2f}" for speeds in rounds)
-
-    header = ["application", "events a second", "ocmo over it, by round", "a CPU second", "ocmo over it"]
-    print_table(
-        f"{KEYS} keys, {FEATURES} features", header, [(title, *row(name)) for name, title in titles.items()]
-    )
+    run_parts(__doc__, {"speed": speed, "commits": commits})

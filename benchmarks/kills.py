@@ -1,6 +1,7 @@
 """SIGKILL at random moments: while saving, and of each consumer. Nothing may be lost."""
 
 import contextlib
+import functools
 import random
 import shutil
 import subprocess
@@ -13,12 +14,13 @@ from pathlib import Path
 import ocmo
 from benchmarks.common import print_table, run_parts
 from ocmo.consumers import load_kafka
+from scripts import kafka
 from tests.consumers import traffic
-from tests.consumers.broker import QUICK_FAILOVER, Topic, running_broker
+from tests.consumers.broker import QUICK_FAILOVER, Topic
 from tests.consumers.traffic import wait_until
 from tests.helpers import start_python
 
-KILLS, SAVING_KILLS, MESSAGES_PER_LIFE = 20, 50, 1000
+KILLS, KAFKA_KILLS, SAVING_KILLS, MESSAGES_PER_LIFE = 20, 50, 50, 1000
 CONSUME = [sys.executable, "-m", "ocmo", "consume", *traffic.OPTIONS, "--log-level=error"]
 SAVER = """
     import itertools, ocmo
@@ -50,12 +52,12 @@ def while_saving(_folder):
     print_table("A process that saves a model in a loop", header, [(SAVING_KILLS, torn_drafts, whole)])
 
 
-def report(title, sent, decisions, models):
+def report(title, kills, sent, decisions, models):
     expected, states = traffic.undisturbed(sent)
     equal = sum(state == states[key] for key, state in traffic.states(models).items())
     missing, wrong = len(expected - set(decisions)), len(set(decisions) - expected)
     row = (
-        KILLS,
+        kills,
         f"{equal} of {len(states)}",
         len(expected),
         missing,
@@ -103,42 +105,60 @@ def with_a_checkpoint_file(_folder):
         subprocess.run(command, input=traffic.as_lines(sent), check=True)
         report(
             "Standard input, replayed from its start",
+            KILLS,
             sent,
             output.read_bytes().splitlines(),
             ocmo.load(state),
         )
 
 
-def on_kafka(_folder):
-    sent = traffic.messages(KILLS * MESSAGES_PER_LIFE)
+def on_kafka(_folder, options=()):
+    """Two instances. One is killed and started again, over and over; halfway the broker restarts."""
+    sent = traffic.messages(KAFKA_KILLS * MESSAGES_PER_LIFE // 2)
     with (
         tempfile.TemporaryDirectory() as scratch,
-        running_broker() as broker,
-        contextlib.closing(Topic(broker)) as topic,
+        kafka.running() as broker,
+        contextlib.closing(Topic(broker.address)) as topic,
+        contextlib.ExitStack() as cleaning,
     ):
-        command = [*CONSUME, f"--broker={broker}", f"--topic={topic.name}", f"--group={topic.group}"]
+        command = [*CONSUME, f"--broker={topic.broker}", f"--topic={topic.name}", f"--group={topic.group}"]
         command += [f"--config={name}={value}" for name, value in QUICK_FAILOVER.items()]
-        command += [f"--state-dir={scratch}/state", "--checkpoint-every=0.2"]
-        for life in range(KILLS):
-            part, before = sent[life * MESSAGES_PER_LIFE :][:MESSAGES_PER_LIFE], len(topic.output())
-            process = subprocess.Popen(command)
-            topic.send(part[:200])
-            wait_until(lambda before=before: len(topic.output()) > before, process)
-            sender = trickle(topic.send, part[200:])
-            kill_soon(process)
+
+        def start(number):
+            process = subprocess.Popen(
+                [*command, *options, "--checkpoint-every=0.2", f"--state-dir={scratch}/{number}"]
+            )
+            cleaning.callback(process.kill)
+            return process
+
+        processes, size = [start(0), start(1)], len(sent) // KAFKA_KILLS + 1
+        for life in range(KAFKA_KILLS):
+            part, before = sent[life * size :][:size], len(set(topic.output()))
+            topic.send(part[:100])
+            wait_until(lambda before=before: len(set(topic.output())) > before, *processes)
+            sender, victim = trickle(topic.send, part[100:]), random.randrange(2)
+            if life == KAFKA_KILLS // 2:
+                broker.stop()
+                broker.start()
+            kill_soon(processes[victim])
             sender.join()
             if life % 2:
-                shutil.rmtree(f"{scratch}/state")
-        topic.send(sent[KILLS * MESSAGES_PER_LIFE :])
-        with subprocess.Popen(command) as process:
-            wait_until(topic.is_committed, process)
+                shutil.rmtree(f"{scratch}/{victim}", ignore_errors=True)
+            processes[victim] = start(victim)
+        wait_until(topic.is_committed, *processes)
+        for process in processes:
             process.terminate()
-        for _ in range(50):
+            process.wait()
+        for _ in range(100):
             topic.output()
-        models = load_kafka(broker, topic.name, group=topic.group)
-        report("Kafka, with the state folder deleted after every other kill", sent, topic.output(), models)
+        models = load_kafka(topic.broker, topic.name, group=topic.group)
+        report(f"Apache Kafka {' '.join(options[:1])}", KAFKA_KILLS, sent, topic.output(), models)
 
 
 if __name__ == "__main__":
     random.seed(0)
-    run_parts(__doc__, {"saving": while_saving, "file": with_a_checkpoint_file, "kafka": on_kafka})
+    once = functools.partial(on_kafka, options=["--exactly-once", "--config=transaction.timeout.ms=4000"])
+    run_parts(
+        __doc__,
+        {"saving": while_saving, "file": with_a_checkpoint_file, "kafka": on_kafka, "exactly_once": once},
+    )

@@ -38,6 +38,15 @@ class Replayer:
     def reads_times(self) -> bool:
         return self._scorer.reads_times
 
+    @property
+    def learns(self) -> bool:
+        return self._scorer.learns and not self._model.frozen
+
+    def unknown_share(self, x: Any) -> float | None:
+        """The share of an event's features that the model has never learned, if it can tell."""
+        features = self._model.features
+        return self._scorer.unknown_share(x if features is None else features.transform_one(x))
+
     def scores(self, batch: Batch) -> np.ndarray:
         if self._is_overridden:
             return np.array([self._model.score_one(x) for x in batch.events()], dtype=np.float64)
@@ -74,7 +83,7 @@ class Replayer:
 
     def needs_rows(self, batch: Batch) -> bool:
         """Whether rows like these must be kept until their labels come."""
-        return isinstance(batch, Events) or (self._scorer.learns and not self._model.frozen)
+        return isinstance(batch, Events) or self.learns
 
     def rows_to_replay(self, batch: Batch) -> Batch:
         """The features of rows that are to be learned; or the raw events, if they must go one by one."""

@@ -100,6 +100,10 @@ class Scorer(Stateful, base.MiniBatchClassifier):
     def expect(self, labels: Labels, categories: Collection[Hashable] | None) -> None:
         """Hear from a wrapper what the user's labels are, and which features are meant as categories."""
 
+    def unknown_share(self, x: Any) -> float | None:
+        """The share of an event's features that have never been learned, or None if there is no telling."""
+        return None
+
     def checked_score(self, x: Any, kwargs: Mapping[str, Any]) -> float:
         """`score_one` with the arguments that it takes, as a finite float."""
         score = offer(self.score_one, x, **kwargs) if kwargs else self.score_one(x)

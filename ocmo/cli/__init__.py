@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import io
 import os
 import re
 import sys
@@ -37,16 +38,18 @@ def main(arguments: Sequence[str] | None = None) -> int:
         command.register(commands)
     options = parser.parse_args(arguments)
     try:
+        _require_whole_writes()
         with warnings.catch_warnings():
             warnings.simplefilter("always", ReadWarning)
             warnings.showwarning = _show_warning
             options.run(options)
         sys.stdout.flush()
     except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes again at exit.
+        _give_up_output()
         return _PIPE_CLOSED
     except OSError as error:
         _say(f"{error.filename}: {error.strerror}" if error.filename and error.strerror else error)
+        _give_up_output()
         return 1
     except (ValueError, ModuleNotFoundError) as error:
         _say(error)
@@ -59,12 +62,30 @@ def main(arguments: Sequence[str] | None = None) -> int:
     return 0
 
 
+def _require_whole_writes() -> None:
+    """Unbuffered output, as with PYTHONUNBUFFERED, drops what a write did not get to without an error."""
+    if sys.stdout is None:
+        raise ValueError("standard output is closed")
+    if isinstance(getattr(sys.stdout, "buffer", None), io.RawIOBase):
+        stream = sys.stdout
+        sys.stdout = open(stream.fileno(), "w", 1, stream.encoding, stream.errors, closefd=False)  # noqa: SIM115
+
+
+def _give_up_output() -> None:
+    """If standard output is what failed, it would again when Python flushes it at exit."""
+    try:
+        sys.stdout.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
 def _say(message: object) -> None:
     """Write to standard error, with the library's keyword arguments spelt as options."""
     text = _KEYWORD.sub(lambda match: f"--{match[1].replace('_', '-')}", str(message)).replace(
         "allow_pickle=True", "--allow-pickle"
     )
-    print("ocmo:", "\n".join(map(printable, text.split("\n"))), file=sys.stderr)
+    if sys.stderr is not None:  # Or print would write to standard output.
+        print("ocmo:", "\n".join(map(printable, text.split("\n"))), file=sys.stderr)
 
 
 def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:

@@ -70,7 +70,7 @@ def new_models(options: argparse.Namespace) -> dict[str, ThresholdClassifier]:
 
     score = getattr(options, "score", None)
     if score is not None and (options.model or options.hash_bits is not None):
-        raise ValueError("--score reads the scores from the file, so it goes with no --model or --hash-bits")
+        raise ValueError("--score reads the scores from the input, so it goes with no --model or --hash-bits")
     metric = "f1" if options.metric is None else options.metric
     models = [
         ThresholdClassifier(

@@ -6,6 +6,7 @@ import argparse
 import contextlib
 import itertools
 import sys
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ocmo.cli._files import check_output
@@ -29,7 +30,7 @@ _EXAMPLES = """\
 examples:
   ocmo consume --window 2h --missing false --checkpoint state.ocmo < in.jsonl
   ocmo consume --window 3d --broker localhost:9092 --topic payments --start shops.ocmo"""
-_KAFKA_ONLY = ["topic", "group", "state_dir", "config"]
+_KAFKA_ONLY = ["topic", "group", "state_dir", "config", "exactly_once"]
 
 
 def _setting(text: str) -> tuple[str, str]:
@@ -75,6 +76,14 @@ def register(commands: Any) -> None:
     )
     model = add_model_options(parser)
     model.add_argument("--start", metavar="FILE", help="start from a saved model, or from a backfill")
+    model.add_argument(
+        "--score", metavar="NAME", help="take the scores from a feature; learn only the threshold"
+    )
+    model.add_argument(
+        "--shared",
+        action="store_true",
+        help="one model for all keys (on Kafka, for each partition), with the key as a feature",
+    )
     add_pickle_option(model)
     add = parser.add_argument_group("state and output").add_argument
     add("--checkpoint", metavar="FILE", help="without Kafka: save the models here, and resume from here")
@@ -85,6 +94,7 @@ def register(commands: Any) -> None:
         default=5.0,
         help="time between saves (default: 5s)",
     )
+    add("--keep-checkpoints", metavar="N", type=int, default=3, help="earlier ones to keep (default: 3)")
     add("--max-live", metavar="N", type=int, default=1000, help="models to keep in memory (default: 1000)")
     add("--output", metavar="NAME", help="a file to add decisions to; on Kafka, in place of TOPIC-decisions")
     add(
@@ -92,6 +102,10 @@ def register(commands: Any) -> None:
         metavar="NAME",
         help="the same for bad messages (standard error, TOPIC-dead-letters)",
     )
+    add = parser.add_argument_group("operation").add_argument
+    add("--metrics-port", metavar="N", type=int, help="serve Prometheus metrics; needs the metrics extra")
+    add("--metrics-host", metavar="HOST", default="127.0.0.1", help="where to listen (default: 127.0.0.1)")
+    add("--control", action="store_true", help="obey control messages; on Kafka, those in TOPIC-control")
     add = parser.add_argument_group("Kafka", "Needs the kafka extra.").add_argument
     add("--broker", metavar="HOST:PORT", help="the bootstrap servers")
     add("--topic", metavar="NAME", help="the topic of both events and labels; a record's key picks its model")
@@ -104,6 +118,12 @@ def register(commands: Any) -> None:
         action="append",
         help="a librdkafka setting; repeatable",
     )
+    add(
+        "--config-file",
+        metavar="FILE",
+        help="such settings, one a line; OCMO_KAFKA_SASL_PASSWORD and the like work too",
+    )
+    add("--exactly-once", action="store_true", help="commit decisions, models and offsets in one transaction")
     add_log_option(parser)
     parser.set_defaults(run=run)
 
@@ -114,7 +134,16 @@ def run(options: argparse.Namespace) -> None:
     from ocmo import consumers
 
     start = _start(options)
-    names = "checkpoint_every", "positive", "max_live", "allow_pickle"
+    names = (
+        "checkpoint_every",
+        "positive",
+        "max_live",
+        "allow_pickle",
+        "shared",
+        "control",
+        "metrics_port",
+        "metrics_host",
+    )
     shared = {"start": start, **{name: getattr(options, name) for name in names}}
     with logging_to_stderr(options.log_level), contextlib.ExitStack() as files:
         joiner = _joiner(options, start)
@@ -124,10 +153,16 @@ def run(options: argparse.Namespace) -> None:
                 for name in (options.output, options.dead_letters)
             )
             consumers.consume(
-                joiner, None, output, dead_letters=dead_letters, checkpoint=options.checkpoint, **shared
+                joiner,
+                None,
+                output,
+                dead_letters=dead_letters,
+                checkpoint=options.checkpoint,
+                keep_checkpoints=options.keep_checkpoints,
+                **shared,
             )
             return
-        options.config = dict(options.config or ())
+        options.config = _settings_in(options.config_file) | dict(options.config or ())
         given = {name: getattr(options, name) for name in [*_KAFKA_ONLY, "output", "dead_letters"]}
         consumers.consume_kafka(
             joiner, options.broker, **{name: value for name, value in given.items() if value}, **shared
@@ -135,19 +170,31 @@ def run(options: argparse.Namespace) -> None:
 
 
 def _check(options: argparse.Namespace) -> None:
-    if options.start and (options.model or options.rule or options.hash_bits is not None):
-        raise ValueError("--start brings its own model: leave out --model, --rule and --hash-bits")
+    if options.start and (options.model or options.rule or options.score or options.hash_bits is not None):
+        raise ValueError("--start brings its own model: leave out --model, --rule, --score and --hash-bits")
     if options.broker is not None:
         if not options.topic:
             raise ValueError("--broker needs --topic, the topic of the events and labels")
         if options.checkpoint:
             raise ValueError("--checkpoint is for standard input: on Kafka the state is kept in a topic")
         return
-    if stray := next((name for name in _KAFKA_ONLY if getattr(options, name)), None):
+    if stray := next((name for name in [*_KAFKA_ONLY, "config_file"] if getattr(options, name)), None):
         raise ValueError(f"--{stray.replace('_', '-')} is for Kafka, so it needs --broker")
     if sys.stdin is None:
         raise ValueError("standard input is closed")
     check_output("--checkpoint", options.checkpoint, options.output, options.dead_letters, options.start)
+
+
+def _settings_in(path: str | None) -> dict[str, str]:
+    lines = Path(path).read_text("utf-8-sig").splitlines() if path else []
+    settings = {}
+    for number, line in enumerate(map(str.strip, lines), 1):
+        name, equals, value = line.partition("=")
+        if line and not line.startswith("#"):
+            if not equals:  # The line is not shown, since it may be a secret.
+                raise ValueError(f"{path}, line {number}: a setting has the form NAME=VALUE")
+            settings[name.strip()] = value.strip()
+    return settings
 
 
 def _appending(name: str) -> Any:

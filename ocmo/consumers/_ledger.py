@@ -34,18 +34,29 @@ class Pending:
     weight: float
     explored: bool
     positive: bool | None
+    generation: int = 0
 
 
 class Ledger:
-    """Three queues in order of arrival, whose entries each stay for one window."""
+    """Three queues in order of arrival, whose entries each stay for one window.
+
+    So that a commit can write only what has changed, an entry has the `generation` in which it came, and
+    `edited` names the older ones that have since changed or left out of turn.
+    """
 
     def __init__(self) -> None:
         self.clock, self.longest_gap = -math.inf, 0.0
         # What new entries get: the clock, or `IN_DOUBT` while a leap of it is.
         self.stamp = self.clock
         self.pending: OrderedDict[Hashable, Pending] = OrderedDict()
-        self.early_labels: OrderedDict[Hashable, tuple[float, bool]] = OrderedDict()
-        self.closed: OrderedDict[Hashable, tuple[float, int]] = OrderedDict()
+        self.early_labels: OrderedDict[Hashable, tuple[float, bool, int]] = OrderedDict()
+        self.closed: OrderedDict[Hashable, tuple[float, int, int]] = OrderedDict()
+        self.generation = 0
+        self.edited: dict[tuple[str, Hashable], None] = {}
+
+    def note_edit(self, queue: str, id: Hashable, generation: int) -> None:
+        if generation < self.generation:
+            self.edited[queue, id] = None
 
     def is_leap(self, now: float, window: float) -> bool:
         """Whether a time would close every window, and is so far ahead that it is likelier to be a fault."""
@@ -71,7 +82,7 @@ class Ledger:
         return due
 
     def close(self, id: Hashable, reason: int, cap: int) -> None:
-        self.closed[id] = self.stamp, reason
+        self.closed[id] = self.stamp, reason, self.generation
         if len(self.closed) > cap:
             self.closed.popitem(last=False)
 
@@ -83,12 +94,17 @@ class Ledger:
     def set_clock(self, clock: float) -> None:
         """The newest entries, if they are stamped later than this, count as having come now."""
         self.clock = self.stamp = clock
-        for event in itertools.takewhile(lambda event: event.since > clock, reversed(self.pending.values())):
+        for id, event in itertools.takewhile(
+            lambda item: item[1].since > clock, reversed(self.pending.items())
+        ):
             event.since = clock
-        queues: list[OrderedDict[Hashable, Any]] = [self.early_labels, self.closed]
-        for queue in queues:
+            self.note_edit("pending", id, event.generation)
+        for name in "early_labels", "closed":
+            queue = getattr(self, name)
             newest = itertools.takewhile(lambda item: item[1][0] > clock, reversed(queue.items()))
-            queue.update([(id, (clock, value)) for id, (_, value) in newest])
+            for id, (_, value, generation) in list(newest):
+                queue[id] = clock, value, generation
+                self.note_edit(name, id, generation)
 
     def export(self) -> dict[str, Any]:
         """By column, which is several times faster to encode than by event."""
@@ -128,7 +144,7 @@ class Ledger:
 
 def _drop_older(queue: OrderedDict[Hashable, Any], before: float) -> int:
     count = 0
-    for since, _ in queue.values():
+    for since, _, _ in queue.values():
         if since >= before:
             break
         count += 1
@@ -137,14 +153,17 @@ def _drop_older(queue: OrderedDict[Hashable, Any], before: float) -> int:
     return count
 
 
-def _export_queue(queue: Mapping[Hashable, tuple[float, int]]) -> dict[str, Any]:
-    return {"ids": list(queue), "numbers": np.array(list(queue.values()), dtype=np.float64).reshape(-1, 2)}
+def _export_queue(queue: Mapping[Hashable, tuple[float, int, int]]) -> dict[str, Any]:
+    return {
+        "ids": list(queue),
+        "numbers": np.array(list(queue.values()), dtype=np.float64).reshape(-1, 3)[:, :2],
+    }
 
 
 def _restored_queue(exported: Mapping[str, Any], kind: type) -> OrderedDict[Hashable, Any]:
     ids = exported["ids"]
     rows = checked_array("ids' times", exported["numbers"], (len(ids), 2), np.dtype(float)).tolist()
-    return OrderedDict((id, (since, kind(value))) for id, (since, value) in zip(ids, rows, strict=True))
+    return OrderedDict((id, (since, kind(value), 0)) for id, (since, value) in zip(ids, rows, strict=True))
 
 
 def _flattened(events: list[Any]) -> dict[str, Any]:

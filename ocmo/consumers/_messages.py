@@ -28,9 +28,16 @@ class Message(NamedTuple):
 
 def parse(raw: bytes | None, default_time: float | None = None) -> Message:
     """Raises ValueError with the reason for a dead letter."""
-    fields = _fields(raw)
+    return message_of(fields_of(raw), default_time)
+
+
+def message_of(fields: dict[str, Any], default_time: float | None = None) -> Message:
     x, y, key, at = fields.get("x"), fields.get("y"), fields.get("key"), fields.get("at")
     if x is None and y is None:
+        if "control" in fields:
+            raise ValueError(
+                "control messages are off here: they need --control, and on Kafka their own topic"
+            )
         raise ValueError('the message has neither "x" (the features of an event) nor "y" (a label)')
     if x is not None and type(x) is not dict:
         raise ValueError(f'"x" must be an object of features, got {type(x).__name__}')
@@ -43,11 +50,15 @@ def parse(raw: bytes | None, default_time: float | None = None) -> Message:
         raise ValueError('the message has no time "at"')
     seconds = parse_time(at)
     return Message(
-        _name("id", fields.get("id")), None if key is None else str(_name("key", key)), seconds, x, y
+        checked_name("id", fields.get("id")),
+        None if key is None else str(checked_name("key", key)),
+        seconds,
+        x,
+        y,
     )
 
 
-def _fields(raw: bytes | None) -> dict[str, Any]:
+def fields_of(raw: bytes | None) -> dict[str, Any]:
     if not raw or len(raw) > MAX_BYTES:
         raise ValueError(f"the message is longer than {MAX_BYTES:,} bytes" if raw else "the message is empty")
     try:
@@ -67,7 +78,7 @@ def _leniently(raw: bytes) -> Any:
         raise ValueError(f"the message is not JSON in UTF-8: {error}") from None
 
 
-def _name(field: str, value: Any) -> str | int:
+def checked_name(field: str, value: Any) -> str | int:
     if type(value) is int or (type(value) is str and len(value) <= _MAX_NAME):
         return value
     got = "none" if value is None else repr(value)[:60]

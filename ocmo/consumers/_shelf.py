@@ -15,9 +15,9 @@ def compress(model: Any) -> bytes:
     return zlib.compress(saved.pack(model, {}), 1)
 
 
-def expand(data: bytes, allow_pickle: bool, name: str) -> Any:
+def expand(data: bytes, allow_pickle: bool, name: str, *, is_model: bool = True) -> Any:
     try:
-        return saved.unpack(zlib.decompress(data), allow_pickle, name).model
+        return saved.unpack(zlib.decompress(data), allow_pickle, name, is_model=is_model).model
     except zlib.error as error:
         raise ValueError(f"{name} is corrupt: {error}") from None
 
@@ -36,7 +36,10 @@ class Shelf:
             self._database = sqlite3.connect("", isolation_level=None, check_same_thread=False)
             weakref.finalize(self, self._database.close)
             self._database.execute("CREATE TABLE models (data BLOB, pickled INTEGER)")
-        return self._database.execute(statement, parameters)
+        try:
+            return self._database.execute(statement, parameters)
+        except sqlite3.OperationalError as error:
+            raise OSError(f"cannot put a model aside in the temporary folder: {error}") from None
 
     def put(self, key: Hashable, model: Any) -> None:
         data, pickled = saved.pack_plain_if_possible(model)

@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+import contextlib
 import copy
 import functools
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Iterator
 from typing import Any
 
 from ocmo.classifier import ThresholdClassifier
 from ocmo.consumers import _messages
+from ocmo.consumers._controls import Controls
 from ocmo.consumers._messages import Message
+from ocmo.consumers._metrics import Metrics
+from ocmo.consumers._monitor import LOOKS_LIKE_MILLISECONDS
 from ocmo.consumers.joiner import LabelJoiner
 from ocmo.consumers.per_key import PerKey
 from ocmo.io.targets import Targets
@@ -20,6 +24,8 @@ from ocmo.persist import saved
 logger = logging.getLogger("ocmo.consumers")
 
 _SECONDS_BETWEEN_LOGS = 60
+_KEY_FEATURE = "@key"
+_UNWATCHED = contextlib.nullcontext()
 _STARTS = ThresholdClassifier | LabelJoiner
 
 
@@ -28,7 +34,9 @@ class BadMessage(Exception):
 
 
 class Handler:
-    def __init__(self, template: LabelJoiner, start: PerKey | None, positive: Any) -> None:
+    def __init__(
+        self, template: LabelJoiner, start: PerKey | None, positive: Any, shared: bool = False
+    ) -> None:
         if not isinstance(template, LabelJoiner):
             raise TypeError(
                 f"a consumer needs a LabelJoiner, got {type(template).__name__}: "
@@ -38,7 +46,7 @@ class Handler:
             raise TypeError(
                 "start must be a PerKey of ThresholdClassifiers or LabelJoiners, as backfill gives"
             )
-        self.template, self._start = template, start
+        self.template, self.start, self.shared = template, start, shared
         self._is_positive = label_reader(
             positive,
             start.reading.get("positive") if start is not None else None,
@@ -50,16 +58,40 @@ class Handler:
         self._differences: set[str] = set()
         self._next_log = time.monotonic() + _SECONDS_BETWEEN_LOGS
         self.totals = dict.fromkeys(["events", "alerts", "labels", "rejected", "replayed"], 0)
+        self.controls, self.logs_dead_letters = Controls(), True
+        self.metrics: Metrics | None = None
+        self._quiet_until: dict[str, float] = {}
+
+    @contextlib.contextmanager
+    def serving_metrics(self, host: str, port: int | None) -> Iterator[None]:
+        self.metrics = None if port is None else Metrics(self.totals)
+        with self.metrics.serving(host, port or 0) if self.metrics else contextlib.nullcontext():
+            yield
+
+    def watching(self, place: Hashable, joiner: LabelJoiner) -> contextlib.AbstractContextManager[None]:
+        return self.metrics.watching(place, joiner) if self.metrics else _UNWATCHED
+
+    def report(self, kind: str, trouble: str, level: int = logging.WARNING) -> None:
+        """Log a kind of trouble when it starts: not again until a minute has passed without it."""
+        now = time.monotonic()
+        if now >= self._quiet_until.get(kind, now):
+            logger.log(level, "%s", trouble)
+        self._quiet_until[kind] = now + _SECONDS_BETWEEN_LOGS
+
+    def adopt(self, joiner: LabelJoiner, key: str) -> LabelJoiner:
+        """Let a joiner's troubles name its key, and not flood the log when many keys have the same."""
+        joiner._log = lambda kind, trouble: self.report(
+            kind, f"key {key!r:.100}: {trouble}" if key else trouble
+        )
+        return joiner
 
     def warm_up(self) -> None:
         self.template.warm_up()
-        if self._start is not None:
-            self._joiner_of(self._start.template).warm_up()
+        if self.start is not None:
+            self._joiner_of(self.start.template).warm_up()
 
     def new_joiner(self, key: str) -> LabelJoiner:
-        return self._joiner_of(
-            self._start[key] if self._start and key in self._start else self.template.model
-        )
+        return self._joiner_of(self.start[key] if self.start and key in self.start else self.template.model)
 
     def _joiner_of(self, model: ThresholdClassifier | LabelJoiner) -> LabelJoiner:
         own = copy.deepcopy(model)
@@ -88,19 +120,31 @@ class Handler:
     def apply(self, joiner: LabelJoiner, key: str, message: Message) -> bytes | None:
         """The decision to send, if the message is an event."""
         id, _, at, x, y = message
+        # One system may send 17 where another sends "17". Keys that share a model may each have a 17.
+        name = f"{len(key)}:{key}{id}" if self.shared else str(id)
+        if self.controls.by_key or joiner._imposed:
+            joiner._imposed = self.controls.bounds_for(key, at)
+        if at > LOOKS_LIKE_MILLISECONDS and not self.totals["events"] + self.totals["labels"]:
+            self.report(
+                "unit", f'"at" is {at:.0f}, which looks like milliseconds: a window such as 2h is in seconds'
+            )
+        start = time.perf_counter() if self.metrics else 0.0
         try:
             positive = y is not None and self._is_positive(y)
-            # One system may send 17 where another sends "17".
-            answer = None if x is None else joiner.decide(str(id), x, at)
+            answer = (
+                None if x is None else joiner.decide(name, {**x, _KEY_FEATURE: key} if self.shared else x, at)
+            )
         except (MemoryError, OSError):
             raise
         except Exception as error:  # A wrapped model refuses an event in any way it likes.
             raise BadMessage(str(error) or repr(error)) from error
         if y is not None:
-            joiner._label_side(str(id), positive, at)
+            joiner._label_side(name, positive, at)
             self.totals["labels"] += 1
         if answer is None:
             return None
+        if self.metrics:
+            self.metrics.add_seconds(time.perf_counter() - start)
         label, score, threshold, explored = answer
         alert = label == joiner.model.labels.pair[True]
         self.totals["events"] += 1
@@ -109,6 +153,8 @@ class Handler:
 
     def dead_letter(self, raw: bytes | None, error: Exception, **where: int) -> bytes:
         self.totals["rejected"] += 1
+        if self.logs_dead_letters:
+            self.report("dead letters", f"messages are going to the dead letters: {str(error)[:200]}")
         return _messages.dead_letter(raw, str(error), **where)
 
     def log(self, *, final: bool = False) -> None:

@@ -7,7 +7,7 @@ import logging
 import math
 import threading
 import warnings
-from collections.abc import Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from typing import Any, NamedTuple
 
 from ocmo.base import Served, Stateful
@@ -26,8 +26,11 @@ from ocmo.common.checks import (
 )
 from ocmo.common.times import DURATION, NUMBER, read_time
 from ocmo.consumers._bias import BiasWatch, draw
+from ocmo.consumers._bounds import Bounds
 from ocmo.consumers._ledger import IN_DOUBT, LEARNED_NEGATIVE, UNSAMPLED, Ledger, Pending
+from ocmo.consumers._monitor import REVIEW_PERIOD, SAMPLE_PERIOD, Monitor
 from ocmo.metrics import AlertRate
+from ocmo.replay import Replayer
 from ocmo.thresholds.compiled import OBSERVED
 
 logger = logging.getLogger("ocmo.consumers")
@@ -36,16 +39,8 @@ Time = float | datetime.datetime
 
 _COUNTERS = (
     *("events", "alerts", "explored", "learned", "unlabelled", "failed", "overflow", "repeated_ids"),
-    *(
-        "out_of_order",
-        "stray_times",
-        "clock_resets",
-        "repeated_labels",
-        "corrected_labels",
-        "early_labels",
-        "late_labels",
-    ),
-    *("unsampled_labels", "unmatched_labels"),
+    *("out_of_order", "stray_times", "clock_resets", "labels", "repeated_labels", "corrected_labels"),
+    *("early_labels", "late_labels", "unsampled_labels", "unmatched_labels"),
 )
 # It is the clock that is wrong, once so many events in a row are over a window old, and so large a share of
 # those pending; or once so many calls in a row have leapt ahead of it.
@@ -105,6 +100,7 @@ class LabelJoiner(Stateful):
     transient = (
         *("lock", "_ledger", "_watch", "_counts", "_time_kind", "_stale_run", "_leap_run"),
         *("_rejected", "_reported", "_missing_side", "_serve", "_learn"),
+        *("_monitor", "_bounds", "_imposed", "_log"),
     )
     model = Setting(instance_of(ThresholdClassifier, "an ocmo.ThresholdClassifier"), mutable=False)
     window = Setting(DURATION)
@@ -138,11 +134,14 @@ class LabelJoiner(Stateful):
         self.max_pending = max_pending
         self._serve, self._learn = tolerant(model.serve_one), tolerant(model.learn_one)
         self.lock = threading.RLock()
-        self._ledger, self._watch = Ledger(), BiasWatch()
+        self._ledger, self._watch, self._monitor = Ledger(), BiasWatch(), Monitor()
+        self._bounds: Bounds | None = None
         self._counts = dict.fromkeys(_COUNTERS, 0)
         self._time_kind: str | None = None
         self._stale_run = self._leap_run = 0
-        # These two belong to the process, and are not saved.
+        # These belong to the process, and are not saved. A consumer sets the first two.
+        self._imposed: Bounds | None = None
+        self._log: Callable[[str, str], None] = _log_trouble
         self._rejected = 0
         self._reported: set[str] = set()
         self.configure()
@@ -174,7 +173,7 @@ class LabelJoiner(Stateful):
                     model.predict_one(x)  # It checks x, before anything is learned.
                     self._tell_time(now, kind)
                     if id in ledger.pending or id in ledger.closed:
-                        return self._repeat(id, x)
+                        return self._repeat(id, x, now)
                 served = self._serve(x, at=now, w=weight)
             except Exception:
                 self._rejected += 1
@@ -185,16 +184,65 @@ class LabelJoiner(Stateful):
                 self._note_order(now)
             event = self._pending(id, x, served, weight)
             self._remember(id, event)
+            scores = self._monitor.scores
+            scores.append(served.score)
+            if not len(scores) % SAMPLE_PERIOD:
+                self._look_at(x)
             return self._answer(event)
 
-    def _repeat(self, id: Hashable, x: Any) -> Decision:
+    def clamp(
+        self, low: float | None = None, high: float | None = None, *, until: Time | None = None
+    ) -> None:
+        """Keep the threshold within bounds for events from before `until`. The rule learns on behind them."""
+        self._bounds = Bounds.checked(low, high, until)
+
+    def pin(self, threshold: float, *, until: Time | None = None) -> None:
+        """Hold the threshold at one value for events from before `until`."""
+        self.clamp(threshold, threshold, until=until)
+
+    def release(self) -> None:
+        """End a `clamp` or a `pin`."""
+        self._bounds = None
+
+    def _bounds_at(self, now: float) -> Bounds | None:
+        return next(
+            (bounds for bounds in (self._imposed, self._bounds) if bounds and now < bounds.until), None
+        )
+
+    def _look_at(self, x: Any) -> None:
+        if (unknown := Replayer(self.model).unknown_share(x)) is not None:
+            self._note_troubles({"input": self._monitor.add_sample(unknown)})
+        if len(self._monitor.scores) >= REVIEW_PERIOD:
+            self._review()
+
+    def _totals(self) -> dict[str, float]:
+        return {**self._counts, **dict(zip(("tp", "fp", "fn"), self.model.confusion, strict=False))}
+
+    def _review(self) -> None:
+        is_trained = (
+            not Replayer(self.model).learns or self.model.confusion.total > self._counts["learned"] * 2 + 100
+        )
+        is_overruled = self._bounds_at(self._ledger.clock) is not None
+        self._note_troubles(self._monitor.review(self._totals(), is_trained, is_overruled))
+
+    def _note_troubles(self, found: Mapping[str, str | None]) -> None:
+        troubles = self._monitor.troubles
+        for kind, trouble in found.items():
+            if trouble is None:
+                troubles.pop(kind, None)
+                continue
+            if kind not in troubles:
+                self._log(kind, trouble)
+            troubles[kind] = trouble
+
+    def _repeat(self, id: Hashable, x: Any, now: float) -> Decision:
         self._counts["repeated_ids"] += 1
         if id in self._ledger.pending:
             return self._answer(self._ledger.pending[id])
         model = self.model
         alert = model.predict_one(x) == model.labels.pair[True]
         return self._answer(
-            self._pending(id, x, Served(None, model.score_one(x), model.threshold, alert), 1.0)
+            self._pending(id, x, Served(None, model.score_one(x), model.threshold, alert, now), 1.0)
         )
 
     def label(self, id: Hashable, y: Any, at: Time) -> str:
@@ -216,7 +264,10 @@ class LabelJoiner(Stateful):
         if now != self._ledger.clock or self._leap_run:
             self._counts["out_of_order"] += now < self._ledger.clock
             self._tell_time(now, kind)
-        outcome = self._join(id, positive)
+        outcome = self._join(id, positive, now)
+        self._counts["labels"] += 1
+        if not self._counts["labels"] % REVIEW_PERIOD and outcome != "joined":
+            self._review()  # Labels may be all that comes.
         if outcome not in ("joined", "waiting"):
             self._counts[f"{outcome}_labels"] += 1
         return outcome
@@ -236,12 +287,26 @@ class LabelJoiner(Stateful):
             self._learn_events(self._ledger.take_due(math.inf, self.max_pending))
 
     def stats(self) -> dict[str, Any]:
-        """The model's `stats()`, with `events` and `alert_rate` of the answers given, and the counters."""
+        """The model's `stats()`, with `events` and `alert_rate` of the answers given.
+
+        It adds counters and recent figures. `status` starts with any trouble, such as a shift of the scores.
+        """
         with self.lock:
-            counts = self._counts
+            counts, monitor, own = self._counts, self._monitor, self.model.stats()
+            tp, fp, fn = monitor.recent_cells(self._totals())
+            bounds = self._bounds_at(self._ledger.clock)
             return {
-                **self.model.stats(),
+                **own,
                 **counts,
+                "threshold": bounds.clamped(own["threshold"]) if bounds else own["threshold"],
+                "status": "; ".join(
+                    map(str, filter(None, [*monitor.troubles.values(), bounds, own["status"]]))
+                )
+                or None,
+                "recent_precision": tp / (tp + fp) if tp else 0.0,
+                "recent_recall": tp / (tp + fn) if tp else 0.0,
+                "label_delay": monitor.delay,
+                "unknown_features": monitor.unknown,
                 "alert_rate": counts["alerts"] / max(counts["events"], 1),
                 "pending": len(self._ledger.pending),
                 "waiting_labels": len(self._ledger.early_labels),
@@ -297,10 +362,12 @@ class LabelJoiner(Stateful):
 
     def _pending(self, id: Hashable, x: Any, served: Served, weight: float) -> Pending:
         explored = False
+        if (self._imposed or self._bounds) and (bounds := self._bounds_at(served.at or 0.0)):
+            bounds.overrule(served)
         if self.explore and not served.alert:
             explored = draw(self.seed, id) < self.explore
             weight = min(weight / self.explore, MAX_WEIGHT) if explored else 0.0
-        return Pending(x, self._ledger.stamp, served, weight, explored, None)
+        return Pending(x, self._ledger.stamp, served, weight, explored, None, self._ledger.generation)
 
     def _answer(self, event: Pending) -> Decision:
         served = event.served
@@ -313,7 +380,8 @@ class LabelJoiner(Stateful):
         counts["alerts"] += event.explored or event.served.alert
         counts["explored"] += event.explored
         if id in ledger.early_labels:
-            event.positive = ledger.early_labels.pop(id)[1]
+            _, event.positive, generation = ledger.early_labels.pop(id)
+            ledger.note_edit("early_labels", id, generation)
             counts["early_labels"] += 1
         # Making room would cut a window short, and so favour the class whose labels come first.
         if is_full := event.weight > 0 and len(ledger.pending) >= self.max_pending:
@@ -326,18 +394,22 @@ class LabelJoiner(Stateful):
             if not self.wait and event.positive is not None:
                 self._learn_now(id, event.positive)
 
-    def _join(self, id: Hashable, positive: bool) -> str:
+    def _join(self, id: Hashable, positive: bool, now: float) -> str:
         ledger = self._ledger
         if (event := ledger.pending.get(id)) is not None:
             previous, event.positive = event.positive, positive
+            ledger.note_edit("pending", id, event.generation)
+            if previous is None and ledger.stamp != IN_DOUBT != event.since:
+                self._monitor.add_delay(max(now - event.since, 0.0))
             if not self.wait:
                 self._learn_now(id, positive)
         elif id in ledger.closed:
             outcomes = {UNSAMPLED: "unsampled", LEARNED_NEGATIVE + positive: "repeated"}
             return outcomes.get(ledger.closed[id][1], "late")
         else:
-            since, previous = ledger.early_labels.get(id, (ledger.stamp, None))
-            ledger.early_labels[id] = since, positive
+            since, previous, generation = ledger.early_labels.get(id, (ledger.stamp, None, ledger.generation))
+            ledger.early_labels[id] = since, positive, generation
+            ledger.note_edit("early_labels", id, generation)
             if len(ledger.early_labels) > self.max_pending:
                 ledger.early_labels.popitem(last=False)
                 self._counts["unmatched_labels"] += 1
@@ -379,7 +451,7 @@ class LabelJoiner(Stateful):
         """Log the first trouble of each kind, and say whether this was it."""
         if is_first := kind not in self._reported:
             self._reported.add(kind)
-            logger.warning("LabelJoiner: %s", trouble)
+            self._log(kind, trouble)
         return is_first
 
     def __getstate__(self) -> dict[str, Any]:
@@ -394,6 +466,8 @@ class LabelJoiner(Stateful):
             **self._ledger.export(),
             "counts": dict(self._counts),
             "watch": dataclasses.asdict(self._watch),
+            "monitor": dataclasses.asdict(self._monitor),
+            "bounds": self._bounds and list(self._bounds),
             "time_kind": self._time_kind,
             "stale_run": self._stale_run,
             "leap_run": self._leap_run,
@@ -403,20 +477,32 @@ class LabelJoiner(Stateful):
         self._ledger.restore(learned)
         self._counts = {name: int(learned["counts"][name]) for name in _COUNTERS}
         self._watch = BiasWatch(**{name: int(count) for name, count in learned["watch"].items()})
+        self._monitor = Monitor(**copy.deepcopy(learned["monitor"]))
+        self._bounds = learned["bounds"] and Bounds(*map(float, learned["bounds"]))
         self._time_kind, self._stale_run = learned["time_kind"], int(learned["stale_run"])
         self._leap_run = int(learned["leap_run"])
         self._ledger.stamp = IN_DOUBT if self._leap_run else self._ledger.clock
 
     @staticmethod
     def upgrade_state(state: dict[str, Any], version: int) -> None:
-        """Version 2 doubts leaps of the clock, and keeps more of a `Served` than its score and threshold."""
-        counts = state["learned"]["counts"] | {"stray_times": 0}
-        state["learned"] |= {"longest_gap": 0.0, "leap_run": 0, "counts": counts}
+        """Version 2 doubts leaps of the clock, has recent figures and bounds, and keeps all of a `Served`."""
+        counts = state["learned"]["counts"] | {"stray_times": 0, "labels": 0}
+        state["learned"] |= {
+            "longest_gap": 0.0,
+            "leap_run": 0,
+            "counts": counts,
+            "monitor": {"last": counts},
+            "bounds": None,
+        }
         pending = state["learned"]["pending"] = dict(state["learned"]["pending"])
         _, scores, thresholds, *_ = pending["numbers"].T
         memo = OBSERVED if _needs_no_labels(state["settings"]["model"].rule) else None
         pending |= {"alerts": (scores > thresholds).tolist(), "rule_memos": [memo] * len(scores)}
         pending["times"] = pending["model_memos"] = [None] * len(scores)
+
+
+def _log_trouble(kind: str, trouble: str) -> None:
+    logger.warning("LabelJoiner: %s", trouble)
 
 
 def _needs_no_labels(rule: Any) -> bool:

@@ -117,6 +117,9 @@ class Calibrated(Learner):
     def expect(self, labels: Labels, categories: Collection[Hashable] | None) -> None:
         self._inner.expect(labels, categories)
 
+    def unknown_share(self, x: Any) -> float | None:
+        return self._inner.unknown_share(x)
+
     def score_one(self, x: dict[Any, Any], **kwargs: Any) -> float:
         return _one()(self._states, self._inner.checked_score(x, kwargs), False, 0.0)
 

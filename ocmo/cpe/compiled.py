@@ -56,6 +56,9 @@ class CompiledLearner(Learner):
         """Whether a number has been learned under this name."""
         return self._table.knows(key)
 
+    def unknown_share(self, x: Any) -> float | None:
+        return self._watch.unknown_share(x)
+
     def features_learned(self) -> tuple[np.ndarray, list[tuple[Hashable, str | None]]]:
         """The array columns, and the names with their categories."""
         return self._table.learned()[:2]

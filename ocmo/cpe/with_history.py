@@ -41,6 +41,9 @@ class HistoryLearner(Learner):
         """Whether a number has been learned under this name."""
         return isinstance(self._inner, CompiledLearner) and self._inner.knows(key)
 
+    def unknown_share(self, x: Any) -> float | None:
+        return self._inner.unknown_share(x)
+
     def score_one(self, x: dict[Any, Any], **kwargs: Any) -> float:
         return HistoryLearner.checked_score(self, x, kwargs)
 

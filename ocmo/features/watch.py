@@ -85,6 +85,23 @@ class Watch:
                 f"score says little. It has never seen {unknown[0]!r}{known}",
             )
 
+    def unknown_share(self, x: Mapping[Any, Any]) -> float | None:
+        """A new value of a known category is no unknown feature, except to a table that keeps only hashes."""
+        table, (numbers, categories, _) = self._table, self._table.keys()
+        known = (
+            [
+                (key in categories or table.knows(key, value))
+                if isinstance(value, str)
+                else (key in numbers or table.knows(key))
+                for key, value in x.items()
+                if isinstance(value, str)
+                or (isinstance(value, int | float | np.number) and value != 0 and value == value)
+            ]
+            if self._seen[0] >= _FEWEST_EVENTS
+            else []
+        )
+        return 1 - sum(known) / len(known) if known else None
+
     def _is_near(self, key: Hashable) -> bool:
         """Whether the model knows this name in another case or as words, or only names of another type."""
         numbers, categories, n_columns = self._table.keys()

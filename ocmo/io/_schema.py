@@ -62,7 +62,11 @@ class Schema:
 
     def start(self, names: Collection[str], complete: bool) -> None:
         """Meet the columns of some rows. `complete` says that the file has no others."""
-        new = [name for name in names if name not in self._columns.exact]
+        new = [
+            name
+            for name in dict.fromkeys([*names, *self._options.constants])
+            if name not in self._columns.exact
+        ]
         if self._is_started and not new:
             return
         self._columns.add(new)
@@ -196,7 +200,7 @@ class Schema:
             for asked in (self._options.score, self._options.weight)
             if asked in self._found
         ]
-        return [name for name in numbers if name not in kept]
+        return [name for name in numbers if name not in kept and name not in self._options.constants]
 
 
 class _Names:

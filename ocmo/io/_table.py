@@ -55,6 +55,8 @@ class Table:
             separator = self._options.separator or ("\t" if format == "tsv" else None)
             batches = Csv(self._name, self._options, self._schema, separator).cells(blocks)
         for cells in batches:
+            for name, value in self._options.constants.items():
+                cells.columns.setdefault(name, pa.repeat(pa.scalar(value, pa.string()), cells.n_rows))
             self._schema.start(cells.columns, complete=False)
             try:
                 piece = self._piece(cells)

@@ -53,6 +53,8 @@ class Source:
         format has them.
     blank_labels
         Whether a label may be missing. `Chunk.kept[UNLABELLED]` then says where it is.
+    constants
+        Columns that are not in the file, with their value in every row.
 
     Attributes
     ----------
@@ -81,6 +83,7 @@ class Source:
         like: Mapping[str, Any] | None = None,
         labelled: bool | None = True,
         blank_labels: bool = False,
+        constants: Mapping[str, str | None] | None = None,
     ) -> None:
         like = like or {}
 
@@ -107,6 +110,7 @@ class Source:
             like=like,
             blank_labels=blank_labels,
             dates=dates,
+            constants=constants or {},
         )
         self._targets = self._new_targets()
         self._reader: Any = None

@@ -99,12 +99,12 @@ def pack_plain_if_possible(model: Any) -> tuple[bytes, bool]:
         return pack(model, {}), True
 
 
-def unpack(data: Any, allow_pickle: bool, name: str = "the data") -> Saved:
+def unpack(data: Any, allow_pickle: bool, name: str = "the data", *, is_model: bool = True) -> Saved:
     try:
         version, text, block = _verified(memoryview(data).cast("B"))
         decoder = Decoder(block, allow_pickle)
         content = json.loads(str(text, "utf-8", "surrogatepass"), object_hook=decoder.decode)
-        if not _is_model(content["model"]):
+        if is_model and not _is_model(content["model"]):
             raise ValueError("it holds only plain data")
         saved = Saved(content["model"], dict(content["notes"]))
         if version == 1 and "reading" in saved.notes:  # Format 1 kept the columns' kinds beside the model.

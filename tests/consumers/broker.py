@@ -1,19 +1,26 @@
-"""librdkafka's mock cluster on loopback, or the real broker in OCMO_TEST_BROKER."""
+"""librdkafka's mock cluster on loopback, unless OCMO_TEST_BROKER is "apache" or an address."""
 
+import atexit
 import contextlib
+import functools
 import json
 import os
 import subprocess
 import sys
 import uuid
 
-from confluent_kafka import OFFSET_BEGINNING, Consumer, Producer, TopicPartition
+from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaException, Producer, TopicPartition
 from confluent_kafka.admin import AdminClient, NewTopic
+
+from scripts import kafka
 
 REAL_BROKER = os.environ.get("OCMO_TEST_BROKER")
 QUIET = {"enable.metrics.push": False, "log_level": 3}
-# Apache Kafka allows no session under 6 s.
-QUICK_FAILOVER = {"session.timeout.ms": 6000 if REAL_BROKER else 3000, "heartbeat.interval.ms": 300}
+# By default Apache Kafka allows no session under 6 s.
+QUICK_FAILOVER = {
+    "session.timeout.ms": 3000 if REAL_BROKER in (None, "apache") else 6000,
+    "heartbeat.interval.ms": 300,
+}
 PARTITIONS = 4
 _MOCK = f"""
 import select, sys
@@ -26,9 +33,20 @@ while not select.select([sys.stdin], [], [], 0.1)[0]:
 """
 
 
+@functools.cache
+def apache_kafka():
+    """One for the whole process."""
+    stack = contextlib.ExitStack()
+    atexit.register(stack.close)
+    return stack.enter_context(kafka.running())
+
+
 @contextlib.contextmanager
 def running_broker():
     """Gives its address. The mock ends when its standard input closes, so it cannot outlive the test."""
+    if REAL_BROKER == "apache":
+        yield apache_kafka().address
+        return
     if REAL_BROKER:
         yield REAL_BROKER
         return
@@ -41,14 +59,15 @@ def running_broker():
 class Topic:
     """A new input topic, with a reader of the decisions made on it."""
 
-    def __init__(self, broker):
+    def __init__(self, broker, suffixes=("", "-decisions", "-dead-letters", "-control")):
         self.broker, self.name = broker, f"events-{uuid.uuid4().hex[:8]}"
         self.group = f"group-{self.name}"
         self._settings = {"bootstrap.servers": broker, **QUIET}
         self._producer = Producer({**self._settings, "enable.idempotence": True})
         self._readers, self._read = {}, {}
-        for name in self.name, f"{self.name}-decisions", f"{self.name}-dead-letters":
-            if REAL_BROKER:
+        is_mock = self._producer.list_topics(timeout=30).cluster_id.startswith("mockCluster")
+        for name in (self.name + suffix for suffix in suffixes):
+            if not is_mock:
                 admin = AdminClient(self._settings)
                 admin.create_topics([NewTopic(name, PARTITIONS)])[name].result()
             self._producer.list_topics(name, timeout=30)
@@ -57,9 +76,9 @@ class Topic:
     def send(self, messages):
         self.send_raw((message["key"], json.dumps(message)) for message in messages)
 
-    def send_raw(self, records):
+    def send_raw(self, records, suffix=""):
         for count, (key, value) in enumerate(records, 1):
-            self._producer.produce(self.name, value, key)
+            self._producer.produce(self.name + suffix, value, key)
             if count % 50_000 == 0:
                 self._producer.flush()
         assert self._producer.flush(60) == 0
@@ -67,19 +86,25 @@ class Topic:
     def _partitions(self, name, *offset):
         return [TopicPartition(name, number, *offset) for number in range(PARTITIONS)]
 
+    def committed(self):
+        return self._offsets.committed(self._partitions(self.name), timeout=60)
+
     def is_committed(self):
         """Whether the group has committed all that was sent."""
-        committed = self._offsets.committed(self._partitions(self.name), timeout=30)
-        return all(max(at.offset, 0) == self._offsets.get_watermark_offsets(at, 30)[1] for at in committed)
+        try:
+            ends = [(at.offset, self._offsets.get_watermark_offsets(at, 30)) for at in self.committed()]
+        except KafkaException:  # A broker that has just started.
+            return False
+        return all(max(offset, low) == high for offset, (low, high) in ends)
 
-    def rewind(self):
+    def rewind(self, offsets=None):
         member = Consumer(
             {**self._settings, **QUICK_FAILOVER, "group.id": self.group, "enable.auto.commit": False}
         )
         member.subscribe([self.name])  # The mock takes commits from members only.
         while not member.assignment():
             member.poll(0.1)
-        member.commit(offsets=self._partitions(self.name, 0), asynchronous=False)
+        member.commit(offsets=offsets or self._partitions(self.name, 0), asynchronous=False)
         member.close()
 
     def output(self, suffix="decisions"):

@@ -1,8 +1,8 @@
 """The Kafka consumer as real processes, which are killed."""
 
 import contextlib
+import itertools
 import json
-import os
 import shutil
 import signal
 import subprocess
@@ -10,14 +10,15 @@ import sys
 import threading
 
 import pytest
+from confluent_kafka import Producer
 
 import ocmo
-from ocmo.consumers import LabelJoiner, consume_kafka, load_kafka
-from ocmo.consumers.kafka import _records
+from ocmo.consumers import LabelJoiner, PerKey, consume_kafka, load_kafka
+from scripts.kafka import free_ports
 from tests.consumers import traffic
-from tests.consumers.broker import QUICK_FAILOVER, Topic, running_broker
+from tests.consumers.broker import QUICK_FAILOVER, QUIET, Topic, running_broker
 from tests.consumers.traffic import wait_until
-from tests.helpers import state_of
+from tests.helpers import train
 
 SENT = traffic.messages(1500)
 
@@ -94,7 +95,7 @@ def test_one_of_two_instances_dies(topic, start, tmp_path):
 
 def test_an_instance_that_freezes_past_its_session_redoes_its_work(topic, start, tmp_path):
     topic.send(SENT[:500])
-    frozen = start("a", "--checkpoint-every=1h")
+    frozen = start("a", "--checkpoint-every=3")
     wait_until(topic.output, frozen)
     frozen.send_signal(signal.SIGSTOP)
     topic.send(SENT[500:1000])
@@ -111,9 +112,10 @@ def test_an_instance_that_freezes_past_its_session_redoes_its_work(topic, start,
 @contextlib.contextmanager
 def consuming(topic, folder, **options):
     stop, totals = threading.Event(), {}
-    options |= {"group": topic.group, "state_dir": folder, "config": QUICK_FAILOVER, "stop": stop}
+    options = {"group": topic.group, "state_dir": folder, "config": QUICK_FAILOVER, "stop": stop} | options
+    joiner = options.pop("joiner", None) or traffic.joiner()
     thread = threading.Thread(
-        target=lambda: totals.update(consume_kafka(traffic.joiner(), topic.broker, topic.name, **options))
+        target=lambda: totals.update(consume_kafka(joiner, topic.broker, topic.name, **options))
     )
     thread.start()
     try:
@@ -149,18 +151,6 @@ def test_dead_letters_a_clean_stop_and_a_replay(topic, tmp_path):
     assert traffic.states(models) == traffic.undisturbed(SENT[:400])[1]
 
 
-def test_a_large_state_is_split_into_records_that_a_broker_takes():
-    joiner = LabelJoiner(ocmo.ThresholdClassifier(), 1)
-    for id in range(30):
-        joiner.decide(id, {"noise": os.urandom(40_000).hex()}, 0)
-    records = _records.as_records(joiner, 17)
-    store = {_records.record_name("a:1", piece): record for piece, record in enumerate(records)}
-    assert sum(map(len, records)) > 1e6 > max(map(len, records))
-    assert list(filter(None, map(_records.key_of, store))) == ["a:1"]
-    assert _records.header(store.get, "a:1") == (17, len(records))
-    assert state_of(_records.from_records(store.get, "a:1", False)) == state_of(joiner)
-
-
 def test_mistakes_are_named(topic):
     for broker, options, match in [
         ("", {}, "broker must be"),
@@ -171,3 +161,76 @@ def test_mistakes_are_named(topic):
             consume_kafka(traffic.joiner(), broker, topic.name, **options)
     with pytest.raises(ValueError, match="no models"):
         load_kafka(topic.broker, topic.name)
+
+
+def test_a_huge_key_is_a_dead_letter(topic, tmp_path):
+    topic.send_raw([("k" * 600_000, json.dumps({"id": 1, "x": {"a": 1}}))])
+    with consuming(topic, tmp_path, checkpoint_every=0.2):
+        wait_until(topic.is_committed)
+    wait_until(lambda: topic.output("dead-letters"))
+    assert "key is longer" in json.loads(topic.output("dead-letters")[0])["reason"]
+
+
+def test_labels_from_a_producer_with_another_partitioner_are_a_loud_error(topic, tmp_path, caplog):
+    topic.send(message for message in SENT[:300] if "x" in message)
+    with consuming(topic, tmp_path, checkpoint_every=0.2) as totals:
+        wait_until(topic.is_committed)
+        like_java = Producer({"bootstrap.servers": topic.broker, "partitioner": "murmur2_random", **QUIET})
+        for shop in range(100, 120):
+            like_java.produce(topic.name, json.dumps({"id": 1, "y": True}), f"shop-{shop}")
+        like_java.flush()
+        wait_until(topic.is_committed)
+    assert totals["rejected"] > 10
+    (error,) = [record.getMessage() for record in caplog.records if record.levelname == "ERROR"]
+    assert "events are placed by CRC32" in error
+
+
+def test_the_recipe_for_repartitioning_keeps_every_score(topic, tmp_path):
+    start = PerKey(ocmo.ThresholdClassifier(features=ocmo.features.Reader(text="note")))
+    for model in start.template, start["idle"], start["idle"]:
+        train(model, [({"note": "pay now"}, True), ({"note": "thanks"}, False)] * 20)
+    x, joiner = {"note": "Pay NOW"}, LabelJoiner(start.template, 100)
+    topic.send([{"id": 1, "key": "busy", "x": x}])
+    with consuming(topic, tmp_path, checkpoint_every=0.2, start=start, joiner=joiner):
+        wait_until(topic.is_committed)
+    loaded = load_kafka(topic.broker, topic.name, group=topic.group)
+    for key in "busy", "idle", "new":
+        assert loaded[key].model.score_one(x) == start[key].score_one(x) > 0.9
+
+
+def test_control_comes_only_from_its_own_topic_and_outlives_a_restart(topic, tmp_path):
+    def last_threshold(id):
+        topic.send([{"id": id, "key": "a", "x": {"a": 1}}])
+        wait_until(lambda: len(topic.output()) == id)
+        return json.loads(topic.output()[-1])["threshold"]
+
+    topic.send_raw([("a", '{"control": "pin", "threshold": 0.1}')])
+    topic.send_raw([(None, '{"control": "pin", "threshold": 0.9, "key": "a", "for": 3600}')], "-control")
+    ids = itertools.count(1)
+    with consuming(topic, tmp_path) as totals:
+        assert last_threshold(next(ids)) == 0.5
+    assert totals["rejected"] == 1
+    with consuming(topic, tmp_path, control=True):
+        assert last_threshold(next(ids)) == 0.9
+        topic.send_raw([(None, '{"control": "release"}')], "-control")
+        wait_until(lambda: last_threshold(next(ids)) == 0.5, seconds=20)
+
+
+def test_a_shared_model_for_each_partition_and_its_metrics(topic, tmp_path):
+    (port,) = free_ports(1)
+    topic.send(SENT)
+    with consuming(topic, tmp_path, checkpoint_every=0.2, shared=True, metrics_port=port):
+        wait_until(topic.is_committed)
+        figures = traffic.scraped(port)
+    models = load_kafka(topic.broker, topic.name, group=topic.group)
+    assert all(key.startswith("partition ") for key in models)
+    assert sum(joiner.stats()["pending"] for _, joiner in models.items()) == figures["ocmo_pending_labels"]
+    assert (figures["ocmo_events_total"], figures["ocmo_consumer_lag"]) == (1500, 0)
+
+
+def test_the_latest_offset_is_honoured(topic, tmp_path):
+    topic.send(SENT[:100])
+    ids = itertools.count(10_000)
+    with consuming(topic, tmp_path, config=QUICK_FAILOVER | {"auto.offset.reset": "latest"}):
+        wait_until(lambda: topic.send([{"id": next(ids), "key": "a", "x": {"a": 1}}]) or topic.output())
+    assert min(json.loads(decision)["id"] for decision in topic.output()) >= 10_000

@@ -3,6 +3,7 @@
 import io
 import json
 import time
+import urllib.request
 
 import ocmo
 from ocmo.consumers import LabelJoiner, consume
@@ -51,3 +52,12 @@ def wait_until(condition, *processes, seconds=200):
         for process in processes:
             assert process.poll() is None, f"exit code {process.returncode}"
         time.sleep(0.02)
+
+
+def scraped(port):
+    """The value of each series on a metrics port."""
+    with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(
+        f"http://127.0.0.1:{port}/metrics"
+    ) as page:
+        lines = [line.rpartition(" ") for line in page.read().decode().splitlines() if line[0] != "#"]
+    return {name: float(value) for name, _, value in lines}

@@ -60,6 +60,7 @@ def backfill(
     folder
         CSV, TSV, JSON Lines or Parquet files, at any depth; or one such file. Names that start with
         "." or "_" are skipped, as are saved models. Files are learned in order of name, "2" before "10".
+        A folder named as in `shop=berlin` gives its files that column.
     key, target
         The columns of the key, which is read as text, and of the label.
     time
@@ -85,7 +86,13 @@ def backfill(
     options = {"positive": model.labels.declared, **{n: v for n, v in reading.items() if v is not None}}
     options = {"dates": Replayer(model).reads_times} | options
     plan = _plan(
-        model, _history_files(Path(folder), output), scratch, key, time, options | {"target": target}
+        model,
+        Path(folder),
+        _history_files(Path(folder), output),
+        scratch,
+        key,
+        time,
+        options | {"target": target},
     )
     from ocmo.consumers.backfill._shards import reading_of
 
@@ -116,7 +123,13 @@ def _history_files(folder: Path, output: Path) -> list[Path]:
 
 
 def _plan(
-    model: ThresholdClassifier, files: list[Path], scratch: Path, key: str, time: str | None, options: Any
+    model: ThresholdClassifier,
+    folder: Path,
+    files: list[Path],
+    scratch: Path,
+    key: str,
+    time: str | None,
+    options: Any,
 ) -> Plan:
     from ocmo.consumers.backfill._shards import Plan
 
@@ -124,7 +137,16 @@ def _plan(
     # Work is reused only for the same model, options and files.
     versions = [(str(path), path.stat().st_size, path.stat().st_mtime_ns) for path in files]
     digest = hashlib.sha256(template + ascii([versions, key, time, sorted(options.items())]).encode())
-    plan = Plan(files, scratch / digest.hexdigest()[:16], template, allow_pickle, key, time, options)
+    plan = Plan(
+        folder.absolute(),
+        files,
+        scratch / digest.hexdigest()[:16],
+        template,
+        allow_pickle,
+        key,
+        time,
+        options,
+    )
     plan.source(0)  # Checks the options.
     return plan
 

@@ -13,6 +13,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
 import numpy as np
 import pyarrow as pa
@@ -31,6 +32,7 @@ from ocmo.persist import saved
 from ocmo.replay import Replayer
 
 N_SHARDS = 32
+_HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 _ROWS_PER_PIECE = 2**16
 _BYTES_PER_STEP = 2**26
 # Beside the features. No column of a file has a name that starts with a NUL.
@@ -41,6 +43,7 @@ _KEY, _LABEL, _WEIGHT, _TIME = "\0key", "\0label", "\0weight", "\0time"
 class Plan:
     """`options` are those of `Source`; `template` is a saved model."""
 
+    folder: Path
     files: list[Path]
     work: Path
     template: bytes
@@ -51,7 +54,18 @@ class Plan:
 
     def source(self, file: int, **options: Any) -> Source:
         keep = [self.key] if self.time is None else [self.key, self.time]
-        return Source(self.files[file], keep=keep, **self.options | options)
+        return Source(
+            self.files[file], keep=keep, constants=self._partition_columns(file), **self.options | options
+        )
+
+    def _partition_columns(self, file: int) -> dict[str, str | None]:
+        """Hive, Spark and pyarrow keep these in the names of folders, as in shop=berlin/part-0.parquet."""
+        parts = (part.partition("=") for part in self.files[file].relative_to(self.folder).parts[:-1])
+        return {
+            unquote(name): None if value == _HIVE_NULL else unquote(value)
+            for name, equals, value in parts
+            if name and equals
+        }
 
     def split_path(self, file: int, kind: str) -> Path:
         return self.work / f"file-{file}.{kind}"

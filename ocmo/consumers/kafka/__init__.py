@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import logging
 import os
 import threading
@@ -9,16 +10,18 @@ from collections.abc import Mapping
 from typing import Any
 
 from ocmo.common.checks import POSITIVE, integer
-from ocmo.common.extras import require
+from ocmo.common.text import suggestion
+from ocmo.consumers import _messages
 from ocmo.consumers._stopping import on_termination
-from ocmo.consumers.handler import Handler, require_restorable
+from ocmo.consumers.handler import Handler, classifier_of, require_restorable
 from ocmo.consumers.joiner import LabelJoiner
 from ocmo.consumers.kafka import _records
+from ocmo.consumers.kafka._client import LogReader, topics_at, with_environment
 from ocmo.consumers.per_key import PerKey
 
 logger = logging.getLogger("ocmo.consumers")
 
-_TIMEOUT = 30
+_ATTEMPTS = 8  # In a row, without getting as far as a commit.
 
 
 def consume_kafka(
@@ -37,6 +40,11 @@ def consume_kafka(
     allow_pickle: bool = False,
     config: Mapping[str, Any] | None = None,
     stop: threading.Event | None = None,
+    exactly_once: bool = False,
+    shared: bool = False,
+    control: bool = False,
+    metrics_port: int | None = None,
+    metrics_host: str = "127.0.0.1",
     **quix: Any,
 ) -> dict[str, int]:
     """As `consume`, on Quix Streams, until SIGTERM or Ctrl-C. Needs the `kafka` extra.
@@ -46,49 +54,126 @@ def consume_kafka(
 
     Parameters
     ----------
-    joiner, checkpoint_every, start, positive, max_live, allow_pickle
+    joiner, checkpoint_every, start, positive, max_live, allow_pickle, metrics_port, metrics_host
         As for `consume`.
     broker, topic
         The bootstrap servers, and the topic that holds both the events and the labels.
     output, dead_letters
-        Topics. By default `topic` with "-decisions" and "-dead-letters" added.
+        Topics. By default `topic` with "-decisions" and "-dead-letters" added. They are made like `topic`.
     group, state_dir
         The consumer group, and a folder of this instance's own. The folder is a cache of a changelog
         topic, so losing it loses nothing.
     config
-        librdkafka settings for every client, such as "security.protocol".
+        librdkafka settings for every client, such as "security.protocol". The environment can give
+        more: OCMO_KAFKA_SASL_PASSWORD is "sasl.password".
     stop
         Setting this event ends the run too.
+    exactly_once
+        Commit decisions, models and offsets in one transaction. Readers see decisions at each commit.
+    shared
+        Keep one model for each partition, and give it each event's key as the feature "@key".
+    control
+        Obey the control messages in `topic` with "-control" added.
     quix
         Further arguments for `quixstreams.Application`.
     """
-    handler = Handler(joiner, start, positive)
+    handler = Handler(joiner, start, positive, shared)
     max_live = integer(1).check("consume_kafka: max_live", max_live)
     quix["commit_interval"] = POSITIVE.check("consume_kafka: checkpoint_every", checkpoint_every)
     topics = topic, output or f"{topic}-decisions", dead_letters or f"{topic}-dead-letters"
     if topic in topics[1:]:
         raise ValueError(f"the consumer would read its own output: {topic!r} is both its input and an output")
     require_restorable(joiner, allow_pickle)
-    stopping = stop or threading.Event()
-    with on_termination(stopping.set):
-        _check_broker(broker, config)
-        from quixstreams.checkpointing.exceptions import CheckpointConsumerCommitError, InvalidStoredOffset
+    if exactly_once:
+        quix["processing_guarantee"] = "exactly-once"
+    stopping, settings = stop or threading.Event(), with_environment(config)
+    with on_termination(stopping.set), contextlib.ExitStack() as resources:
+        found = topics_at(broker, settings)
+        needed = [topic, *[f"{topic}-control"] * control]
+        needed += [] if quix.get("auto_create_topics", True) else [*topics[1:], _changelog(group, topic)]
+        if absent := next((name for name in needed if name not in found), None):
+            raise ValueError(f"Kafka at {broker} has no topic {absent!r}.{suggestion(absent, found)}")
+        from ocmo.consumers.kafka._quix_app import application, recover_everything
+        from ocmo.consumers.kafka._quix_sink import JoinerSink
 
-        from ocmo.consumers.kafka._quix_app import application
-        from ocmo.consumers.kafka._quix_sink import JoinerSink, PartitionLost
-
+        reader = None
+        if control:
+            name, client = f"{topic}-control", {**settings, "bootstrap.servers": broker}
+            reader = resources.enter_context(
+                contextlib.closing(LogReader(client, group, name, found[name].partitions))
+            )
+        resources.enter_context(handler.serving_metrics(metrics_host, metrics_port))
         handler.warm_up()
+        origin, failures = _origin(handler), 0
         while not stopping.is_set():
-            sink = JoinerSink(handler, max_live, allow_pickle)
+            sink = JoinerSink(handler, origin, max_live, allow_pickle, lambda: _obey(reader, handler))
             options = {**quix, "state_dir": state_dir, "on_message_processed": sink.take_backlog}
-            app = application(broker, group, dict(config or {}), **options)
-            sink.attach(app, topics)
             try:
+                app = application(broker, group, settings, **options)
+                sink.attach(app, topics)
+                recover_everything(app, _changelog(group, topic))
                 _run_until(app, stopping)
-            except (CheckpointConsumerCommitError, InvalidStoredOffset, PartitionLost) as error:
-                logger.warning("a rebalance undid the work since the last commit, which is redone: %s", error)
+            except Exception as error:
+                failures = 1 if sink.has_flushed else failures + 1
+                _raise_unless_passing(error, topic, failures)
+                logger.warning("the work since the last commit is redone, after: %s", error)
+                stopping.wait(failures - 1)
     handler.log(final=True)
     return handler.totals
+
+
+def _changelog(group: str, topic: str) -> str:
+    return f"changelog__{group}--{topic}--default"
+
+
+def _origin(handler: Handler) -> PerKey:
+    """What a key without a state of its own starts as."""
+    origin = PerKey(handler.template)
+    if (start := handler.start) is not None:
+        origin.reading = start.reading
+        origin.template.model.features = (
+            origin.template.model.features or classifier_of(start.template).features
+        )
+        for key in start:
+            origin[key] = handler.new_joiner(key)  # type: ignore[arg-type]
+    return origin
+
+
+def _obey(reader: LogReader | None, handler: Handler) -> None:
+    records = [] if reader is None else reader.records()
+    for record in sorted(records, key=lambda record: record.timestamp()[1]):
+        try:
+            handler.controls.apply(_messages.fields_of(record.value()), record.timestamp()[1] / 1000)
+        except ValueError as error:
+            logger.error("the control message at offset %d is ignored: %s", record.offset(), error)
+
+
+def _raise_unless_passing(error: Exception, topic: str, failures: int) -> None:
+    """A rebalance or a broker's restart passes. All else is an error, and in plain words if it is Kafka's."""
+    from confluent_kafka import KafkaException
+    from quixstreams.exceptions import QuixException
+    from quixstreams.models.topics.exceptions import TopicConfigurationMismatch
+    from quixstreams.state.exceptions import StateRecoveryOffsetOutOfRange
+
+    from ocmo.consumers.kafka._quix_sink import PartitionLost
+
+    causes: list[BaseException] = [error]
+    while cause := causes[-1].__cause__ or causes[-1].__context__:
+        causes.append(cause)
+    if any(isinstance(cause, StateRecoveryOffsetOutOfRange) for cause in causes):
+        raise ValueError(
+            f"messages of {topic!r} expired before they were read. The models are safe: to go on from "
+            "the oldest message that is left, delete the group's offsets (kafka-consumer-groups --delete)"
+        ) from None
+    if isinstance(error, TopicConfigurationMismatch):
+        raise ValueError(
+            f"the partitions of {topic!r} have changed, so keys have moved away from their models: save "
+            "the result of load_kafka, and start a new group from that"
+        ) from None
+    if not isinstance(error, KafkaException | QuixException | PartitionLost):
+        raise error
+    if failures >= _ATTEMPTS:
+        raise ConnectionError(f"Kafka failed {failures} times in a row, lastly with: {causes[-1]}") from error
 
 
 def _run_until(app: Any, stopping: threading.Event) -> None:
@@ -107,25 +192,6 @@ def _run_until(app: Any, stopping: threading.Event) -> None:
         ended.set()
 
 
-def _check_broker(broker: str, config: Mapping[str, Any] | None) -> dict[str, Any]:
-    """The settings of a client, once the broker has answered."""
-    require("quixstreams", extra="kafka", purpose="Kafka")
-    from confluent_kafka import KafkaException, Producer
-
-    if not broker:  # Quix would look for a cloud service instead.
-        raise ValueError("broker must be an address such as localhost:9092")
-    settings = {"bootstrap.servers": broker, "enable.metrics.push": False, **(config or {})}
-    try:
-        probe = Producer({**settings, "log_level": 0})
-    except KafkaException as error:
-        raise ValueError(f"the Kafka settings are refused: {error.args[0].str()}") from None
-    try:
-        probe.list_topics(timeout=float(settings.get("socket.timeout.ms", 1000 * _TIMEOUT / 3)) / 1000)
-    except KafkaException as error:
-        raise ConnectionError(f"no Kafka broker answers at {broker}: {error.args[0].str()}") from None
-    return settings
-
-
 def load_kafka(
     broker: str,
     topic: str,
@@ -134,44 +200,33 @@ def load_kafka(
     allow_pickle: bool = False,
     config: Mapping[str, Any] | None = None,
 ) -> PerKey:
-    """The `LabelJoiner` of each key, as `consume_kafka` last wrote it. The consumers may be running."""
-    records = _read_changelog(_check_broker(broker, config), f"changelog__{group}--{topic}--default")
-    models: PerKey | None = None
-    for store in records.values():
+    """The `LabelJoiner` of each key, as `consume_kafka` last wrote it. The consumers may be running.
+
+    New keys of the result start as the consumer's did. It reads as a member of no group, under the name of
+    `group`, or of "group.id" in `config`.
+    """
+    settings, name = {**with_environment(config), "bootstrap.servers": broker}, _changelog(group, topic)
+    found = topics_at(broker, settings).get(name)
+    stores: dict[int, dict[bytes, bytes]] = {
+        number: {} for number in sorted(found.partitions if found else ())
+    }
+    with contextlib.closing(LogReader(settings, group, name, stores)) as reader:
+        for record in reader.records() if stores else ():
+            if record.value() is None:
+                stores[record.partition()].pop(record.key(), None)
+            else:
+                stores[record.partition()][record.key()] = record.value()
+    starts = (_records.load_start(store.get, allow_pickle) for store in stores.values())
+    models = next((start for start in starts if start is not None), None)
+    events: dict[str, int] = {}
+    for store in stores.values():
         for key in sorted(key for key in map(_records.key_of, store) if key is not None):
-            joiner = _records.from_records(store.get, key, allow_pickle)
-            models = PerKey(joiner.clone()) if models is None else models
-            models[key] = joiner
+            stored = _records.Stored.load(store.get, key, allow_pickle)
+            assert stored is not None
+            models = PerKey(stored.joiner.clone()) if models is None else models
+            # A key that is on two partitions is taken from the one that had its events.
+            if (count := stored.joiner._counts["events"]) >= events.get(key, 0):
+                models[key], events[key] = stored.joiner, count
     if models is None:
         raise ValueError(f"the group {group!r} has saved no models for the topic {topic!r}")
     return models
-
-
-def _read_changelog(settings: dict[str, Any], name: str) -> dict[int, dict[bytes, bytes]]:
-    """The latest records of each partition."""
-    from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, TopicPartition
-
-    reading = {"group.id": "ocmo-load", "enable.auto.commit": False, "enable.partition.eof": True}
-    consumer = Consumer({**settings, **reading})
-    try:
-        found = consumer.list_topics(timeout=_TIMEOUT).topics.get(name)
-        records: dict[int, dict[bytes, bytes]] = {
-            number: {} for number in sorted(found.partitions if found else ())
-        }
-        consumer.assign([TopicPartition(name, number, OFFSET_BEGINNING) for number in records])
-        unread = set(records)
-        while unread:
-            message: Any = consumer.poll(_TIMEOUT)
-            if message is None or (message.error() and message.error().code() != KafkaError._PARTITION_EOF):
-                raise ConnectionError(
-                    f"cannot read {name}: {message.error().str() if message else 'timed out'}"
-                )
-            if message.error():
-                unread.discard(message.partition())
-            elif message.value() is None:
-                records[message.partition()].pop(message.key(), None)
-            else:
-                records[message.partition()][message.key()] = message.value()
-        return records
-    finally:
-        consumer.close()

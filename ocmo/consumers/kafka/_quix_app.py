@@ -3,10 +3,22 @@
 from __future__ import annotations
 
 import functools
+import logging
+import time
 from typing import Any
 
+from confluent_kafka import IsolationLevel, TopicPartition
+from confluent_kafka.admin import OffsetSpec
 from quixstreams import Application
 from quixstreams.models.topics import TopicAdmin, TopicConfig, TopicManager
+
+from ocmo.consumers.kafka._client import TIMEOUT
+
+logger = logging.getLogger("ocmo.consumers")
+
+# The consumer cannot work with other values of these.
+_OURS = ("group.id", "enable.auto.commit", "enable.auto.offset.store", "bootstrap.servers", "isolation.level")
+_RESETS = {"smallest": "earliest", "beginning": "earliest", "largest": "latest", "end": "latest"}
 
 
 class _StoppableApplication(Application):
@@ -27,16 +39,57 @@ class _MockAwareAdmin(TopicAdmin):
         }
 
 
+def _await_transactions(admin: Any, changelog: str, partition: int) -> None:
+    """A dead instance's open transaction hides all that was committed after it, until it times out."""
+
+    def end(level: Any) -> int:
+        asked = {TopicPartition(changelog, partition): OffsetSpec.latest()}
+        (answer,) = admin.list_offsets(asked, isolation_level=level, request_timeout=TIMEOUT).values()
+        return answer.result().offset
+
+    written = end(IsolationLevel.READ_UNCOMMITTED)
+    if end(IsolationLevel.READ_COMMITTED) < written:
+        logger.info("partition %d waits for another instance's transaction to end", partition)
+        while end(IsolationLevel.READ_COMMITTED) < written:
+            time.sleep(0.2)
+
+
+def recover_everything(app: Application, changelog: str) -> None:
+    """Quix skips the state that is ahead of the group's offsets, which is all of it once those have expired.
+
+    Each key's state has its own offset, so here the latest is always right.
+    """
+    manager: Any = app._state_manager
+    assign, admin = manager.on_partition_assign, app._topic_manager._admin.admin_client
+
+    def on_partition_assign(stream_id: str, partition: int, committed_offsets: dict[str, int]) -> Any:
+        _await_transactions(admin, changelog, partition)
+        return assign(stream_id, partition, dict.fromkeys(committed_offsets, 2**63 - 1))
+
+    manager.on_partition_assign = on_partition_assign
+
+
 def application(broker: str, group: str, config: dict[str, Any], **options: Any) -> Application:
     config = {"enable.metrics.push": False, **config}
+    for name in config.keys() & _OURS:
+        logger.warning("the Kafka setting %s is ignored: the consumer sets it itself", name)
+        del config[name]
+    reset = str(config.pop("auto.offset.reset", "earliest")).lower()
+    creates = options.get("auto_create_topics", True)
     defaults: dict[str, Any] = {
-        "auto_offset_reset": "earliest",
+        "auto_offset_reset": _RESETS.get(reset, reset),
         # Quix would delete every model of a partition whose next message has expired.
         "auto_recover_from_source_offset_out_of_range": False,
         "consumer_poll_timeout": 0.2,
         "loglevel": None,
-        "topic_manager": TopicManager(_MockAwareAdmin(broker, extra_config=config), group),
+        "topic_manager": TopicManager(
+            _MockAwareAdmin(broker, extra_config=config), group, auto_create_topics=creates
+        ),
     }
-    for client in "consumer_extra_config", "producer_extra_config":
-        options[client] = config | options.get(client, {})
+    producing = {
+        "enable.idempotence": True,  # A key's head must not overtake its blobs.
+        "transaction.timeout.ms": int(1000 * min(options.get("commit_interval", 5) + TIMEOUT, 900)),
+    }
+    for client, own in ("consumer_extra_config", {}), ("producer_extra_config", producing):
+        options[client] = own | config | options.get(client, {})
     return _StoppableApplication(broker, consumer_group=group, **defaults | options)

@@ -6,27 +6,31 @@ its store once per commit: it flushes its sinks just before it commits state and
 
 from __future__ import annotations
 
-import functools
 import logging
+import time
 from collections import OrderedDict, defaultdict
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable
 from typing import Any
 
-from confluent_kafka import KafkaException
+from confluent_kafka import KafkaException, TopicPartition
 from quixstreams import Application
+from quixstreams.models.topics import TopicConfig
 from quixstreams.sinks import BaseSink
 
 from ocmo.consumers import _messages
 from ocmo.consumers._messages import Message
 from ocmo.consumers.handler import BadMessage, Handler
-from ocmo.consumers.joiner import LabelJoiner
 from ocmo.consumers.kafka import _records
+from ocmo.consumers.kafka._partitioners import Partitioners
+from ocmo.consumers.kafka._records import Stored
+from ocmo.consumers.per_key import PerKey
 
 logger = logging.getLogger("ocmo.consumers")
 
 # Few enough that commits and a request to stop are not held up.
-_BACKLOG = 2000
+_BACKLOG = 4000
+_MAX_KEY_BYTES = 2**14  # A key is repeated in its decisions, which a broker must still take.
+_CONTROL_SECONDS = 0.1
 
 # Value, key, timestamp, partition and offset.
 _Record = tuple[bytes | None, bytes | None, int, int, int]
@@ -36,34 +40,69 @@ class PartitionLost(Exception):
     """The group gave a partition to another instance before this one had committed."""
 
 
-@dataclass(slots=True)
-class _Live:
-    """A joiner, the last offset that it has seen, and the last of Quix's commits that it was part of."""
+class _Commit:
+    """One partition's share of a commit, as a `_records.Store`. Quix logs updates in order, then deletes."""
 
-    joiner: LabelJoiner
-    offset: int
-    checkpoint: Any = None
+    def __init__(self, transaction: Any, first_offset: int) -> None:
+        self._transaction, self.first_offset = transaction, first_offset
+        self._last: dict[bytes, bytes] = {}
+        self.keys: set[str] = set()
+
+    def get(self, name: bytes) -> bytes | None:
+        return self._last.get(name) or self._transaction.get_bytes(name, prefix=b"")
+
+    def put(self, name: bytes, value: bytes) -> None:
+        self._transaction.set_bytes(name, value, prefix=b"")
+
+    def put_last(self, name: bytes, value: bytes) -> None:
+        self._last[name] = value
+
+    def delete(self, name: bytes) -> None:
+        self._transaction.delete(name, prefix=b"")
+
+    def finish(self) -> None:
+        for name, value in self._last.items():
+            self.put(name, value)
 
 
 class JoinerSink(BaseSink):
-    def __init__(self, handler: Handler, max_live: int, allow_pickle: bool) -> None:
+    """`start` is kept with the models, for `load_kafka`. `read_controls` is called between batches."""
+
+    def __init__(
+        self,
+        handler: Handler,
+        start: PerKey,
+        max_live: int,
+        allow_pickle: bool,
+        read_controls: Callable[[], None],
+    ) -> None:
         super().__init__(on_client_connect_success=lambda: None)
         self._handler, self._max_live, self._allow_pickle = handler, max_live, allow_pickle
-        self._live: OrderedDict[tuple[int, str], _Live] = OrderedDict()
+        self._start, self._start_name = start, _records.start_name(start)
+        self._read_controls, self._next_controls = read_controls, 0.0
+        self._live: OrderedDict[tuple[int, str], Stored] = OrderedDict()
         self._waiting: list[_Record] = []
-        # The store of each partition that the next commit covers.
+        # For each partition that the next commit covers: its store, its share, and an offset to tell Quix.
         self._opened: dict[int, Any] = {}
+        self._commits: dict[int, _Commit] = {}
+        self._untold: dict[int, int] = {}
+        self._known_stores: dict[int, Any] = {}
+        self._checked_ends: set[int] = set()
+        self.has_flushed = False
 
     def attach(self, app: Application, topics: tuple[str, str, str]) -> None:
         """`topics` are the input, the decisions and the dead letters."""
-        source, *outputs = (app.topic(name, value_deserializer="bytes") for name in topics)
-        self._output, self._dead_letters = (topic.name for topic in outputs)
-        self._needs_keys = source.broker_config.num_partitions != 1
+        source = app.topic(topics[0], value_deserializer="bytes")
+        shape = source.broker_config
+        like_input = TopicConfig(shape.num_partitions, shape.replication_factor)
+        self._input = source.name
+        self._output, self._dead_letters = (app.topic(name, config=like_input).name for name in topics[1:])
+        self._needs_keys = shape.num_partitions != 1
+        self._partitioners = Partitioners(shape.num_partitions or 1)
         frame = app.dataframe(source)
         frame.register_store()
         frame.sink(self)
         self._context, self._stream = frame.processing_context, frame.stream_id
-        self._produce = self._context.producer.produce
         self._store = self._context.state_manager.get_store(self._stream)
 
     def add(
@@ -77,14 +116,17 @@ class JoinerSink(BaseSink):
 
         Quix's way from the consumer to a sink costs as much as deciding and learning.
         """
-        poll: Any = self._context.consumer.poll
-        store_offset = self._context.store_offset
-        while len(self._waiting) < _BACKLOG and (record := poll(0)) is not None:
+        poll: Any = self._context.consumer._consumer.poll
+        for _count in range(_BACKLOG):
+            if (record := poll(0)) is None:
+                break
             if record.error():
                 raise KafkaException(record.error())
-            topic, partition, offset = record.topic(), record.partition(), record.offset()
-            self.add(record.value(), record.key(), record.timestamp()[1], None, topic, partition, offset)
-            store_offset(topic, partition, offset)
+            partition = record.partition()
+            if partition not in self._opened:
+                self._opened[partition] = self._store.partitions.get(partition)
+            offset = self._untold[partition] = record.offset()
+            self._waiting.append((record.value(), record.key(), record.timestamp()[1], partition, offset))
         self._answer_waiting()
 
     def _answer_waiting(self) -> None:
@@ -93,93 +135,159 @@ class JoinerSink(BaseSink):
             # Quix would go on to write our state over that of the partition's new owner.
             if self._store.partitions.get(partition) is not store:
                 raise PartitionLost(f"partition {partition} went to another instance")
+        while self._untold:
+            self._context.store_offset(self._input, *self._untold.popitem())
+        if time.monotonic() >= self._next_controls:
+            self._read_controls()
+            self._next_controls = time.monotonic() + _CONTROL_SECONDS
         records, self._waiting = self._waiting, []
-        by_key: defaultdict[tuple[int, str], list[tuple[Message, _Record]]] = defaultdict(list)
+        decisions: list[tuple[bytes, bytes | None]] = []
+        for place, group in self._by_model(records).items():
+            self._answer(*place, group, decisions)
+        self._send(decisions)
+        if metrics := self._handler.metrics:
+            for partition, offset in {record[3]: record[4] for record in records}.items():
+                metrics.lags[partition] = max(self._end_of(partition, cached=True) - offset - 1, 0)
+
+    def _end_of(self, partition: int, cached: bool) -> int:
+        return self._context.consumer.get_watermark_offsets(
+            TopicPartition(self._input, partition), 30, cached
+        )[1]
+
+    def _by_model(self, records: list[_Record]) -> dict[tuple[int, str], list[tuple[Message, str, _Record]]]:
+        groups, is_shared = defaultdict(list), self._handler.shared
         for record in records:
-            value, key, timestamp, partition, _ = record
+            value, key, timestamp, partition, offset = record
+            if partition not in self._commits:
+                self._forget_other_partitions()
+                transaction = self._context.checkpoint.get_store_transaction(self._stream, partition)
+                self._commits[partition] = _Commit(transaction, offset)
             try:
                 message = _messages.parse(value, timestamp / 1000)
-                by_key[partition, self._key(key, message)].append((message, record))
+                name = self._key(key, message, partition)
             except ValueError as error:
                 self._reject(record, error)
-        decisions = [answer for place, group in by_key.items() for answer in self._answer(*place, group)]
-        for decision, key in decisions:
-            self._produce(self._output, decision, key)
+            else:
+                groups[partition, f"partition {partition}" if is_shared else name].append(
+                    (message, name, record)
+                )
+        return groups
 
-    def _answer(self, partition: int, key: str, group: list[tuple[Message, _Record]]) -> Iterator[Any]:
-        live, handler = self._open(partition, key), self._handler
-        for message, record in group:
-            if (offset := record[-1]) <= live.offset:
-                handler.totals["replayed"] += 1
-                continue
-            try:
-                decision = handler.apply(live.joiner, key, message)
-            except BadMessage as error:
-                self._reject(record, error)
-                continue
-            live.offset = offset
-            if decision:
-                yield decision, record[1]
-
-    def _key(self, key: bytes | None, message: Message) -> str:
+    def _key(self, key: bytes | None, message: Message, partition: int) -> str:
         if not key:
             if self._needs_keys:
                 raise ValueError(
                     "the record has no key, so an event and its label may be in different partitions"
                 )
             return message.key or ""
+        if len(key) > _MAX_KEY_BYTES:
+            raise ValueError(f"the record's key is longer than {_MAX_KEY_BYTES:,} bytes")
         name = key.decode(errors="backslashreplace")
         if message.key not in (None, name):
             raise ValueError(f'"key" is {message.key!r}, but the record is keyed by {name!r}')
+        if message.x is not None:
+            self._partitioners.add_event(key, partition)
         return name
+
+    def _answer(self, partition: int, model: str, group: list[Any], decisions: list[Any]) -> None:
+        live, handler = self._open(partition, model), self._handler
+        with handler.watching((partition, model), live.joiner):
+            for message, key, record in group:
+                if (offset := record[4]) <= live.offset:
+                    self._note_replay(partition, live.offset)
+                    continue
+                try:
+                    if (
+                        message.x is None
+                        and record[1]
+                        and (handler.shared or not live.joiner._counts["events"])
+                    ):
+                        self._check_partitioner(record[1], partition)
+                    decision = handler.apply(live.joiner, key, message)
+                except BadMessage as error:
+                    self._reject(record, error)
+                    continue
+                live.offset = offset
+                if decision:
+                    decisions.append((decision, record[1]))
+
+    def _check_partitioner(self, key: bytes, partition: int) -> None:
+        if cause := self._partitioners.against_label(key, partition):
+            self._handler.report("partitioners", cause, logging.ERROR)
+            raise BadMessage(cause)
+
+    def _note_replay(self, partition: int, applied: int) -> None:
+        self._handler.totals["replayed"] += 1
+        if partition not in self._checked_ends and applied >= self._end_of(partition, cached=False):
+            raise ValueError(
+                f"the models have seen offset {applied:,} of partition {partition}, which {self._input!r} "
+                "does not reach: it has been made anew. Save the result of load_kafka, and start a new group "
+                "from that"
+            )
+        self._checked_ends.add(partition)
+
+    def _send(self, decisions: list[tuple[bytes, bytes | None]]) -> None:
+        producer: Any = self._context.producer
+        produce, on_delivery = producer._producer._producer.produce, producer._on_delivery
+        for decision, key in decisions:
+            try:  # Quix's own call polls at every record.
+                produce(self._output, decision, key, on_delivery=on_delivery)
+            except BufferError:
+                producer.produce(self._output, decision, key)
 
     def _reject(self, record: _Record, error: Exception) -> None:
         value, key, _, partition, offset = record
         letter = self._handler.dead_letter(value, error, partition=partition, offset=offset)
-        self._produce(self._dead_letters, letter, key)
+        self._context.producer.produce(self._dead_letters, letter, key and key[:_MAX_KEY_BYTES])
 
-    def _open(self, partition: int, key: str) -> _Live:
-        if (live := self._live.get((partition, key))) is not None:
-            self._live.move_to_end((partition, key))
-            if live.checkpoint is self._context.checkpoint:
-                return live
-        get = functools.partial(self._transaction(partition).get_bytes, prefix=b"")
-        offset, pieces = _records.header(get, key)
-        # The offsets differ if another instance has had the partition, or a commit did not go through.
-        if live is None or live.offset != offset:
-            if pieces:
-                joiner = self._handler.resumed(_records.from_records(get, key, self._allow_pickle))
+    def _open(self, partition: int, key: str) -> Stored:
+        commit, live = self._commits[partition], self._live.pop((partition, key), None)
+        if live is None:
+            if (live := Stored.load(commit.get, key, self._allow_pickle)) is None:
+                live = Stored(self._handler.new_joiner(key))
             else:
-                joiner = self._handler.new_joiner(key)
-            self._live.pop((partition, key), None)
-            while len(self._live) >= self._max_live:
-                place, oldest = self._live.popitem(last=False)
-                self._write(*place, oldest)
-            live = self._live[partition, key] = _Live(joiner, offset)
-        live.checkpoint = self._context.checkpoint
+                self._handler.resumed(live.joiner)
+            self._handler.adopt(live.joiner, key)
+        while len(self._live) >= self._max_live:
+            self._write(*self._live.popitem(last=False))
+        self._live[partition, key] = live
+        commit.keys.add(key)
         return live
 
-    def _transaction(self, partition: int) -> Any:
-        return self._context.checkpoint.get_store_transaction(self._stream, partition)
-
-    def _write(self, partition: int, key: str, live: _Live) -> None:
-        if live.checkpoint is not self._context.checkpoint:
-            return
-        transaction = self._transaction(partition)
-        offset, pieces = _records.header(functools.partial(transaction.get_bytes, prefix=b""), key)
-        if live.offset == offset:
-            return
-        records = _records.as_records(live.joiner, live.offset)
-        for piece, record in enumerate(records):
-            transaction.set_bytes(_records.record_name(key, piece), record, prefix=b"")
-        for piece in range(len(records), pieces):
-            transaction.delete(_records.record_name(key, piece), prefix=b"")
-        if logger.isEnabledFor(logging.DEBUG):
-            logger.debug("key %r: %s", key, live.joiner.stats())
+    def _write(self, place: tuple[int, str], live: Stored) -> None:
+        partition, key = place
+        if partition in self._commits and key in self._commits[partition].keys:
+            live.save(self._commits[partition], key)
+            if logger.isEnabledFor(logging.DEBUG):
+                logger.debug("key %r: %s", key, live.joiner.stats())
 
     def flush(self) -> None:
         self._answer_waiting()  # A rebalance commits from within a poll.
-        self._opened = {}
         for place, live in self._live.items():
-            self._write(*place, live)
+            self._write(place, live)
+        for commit in self._commits.values():
+            _records.save_start(commit, self._start, self._start_name)
+            commit.finish()
+        if not self._context.exactly_once and self._commits:
+            # A message that the state covers is never answered again, so its answer must be out first.
+            if unsent := self._context.producer.flush():
+                raise ConnectionError(f"{unsent:,} decisions could not be delivered")
+            # Only a member may commit, so an instance that froze stops here, before it writes stale state.
+            firsts = [
+                TopicPartition(self._input, n, commit.first_offset) for n, commit in self._commits.items()
+            ]
+            self._context.consumer.commit(offsets=firsts, asynchronous=False)
+        self._opened, self._commits, self.has_flushed = {}, {}, True
+        self._forget_other_partitions()
         self._handler.log()
+
+    def _forget_other_partitions(self) -> None:
+        """Also those that have been away and come back, since another instance may have moved them on."""
+        owned = {n for n, store in self._store.partitions.items() if self._known_stores.get(n) is store}
+        self._known_stores = dict(self._store.partitions)
+        for place in [place for place in self._live if place[0] not in owned]:
+            del self._live[place]
+        if metrics := self._handler.metrics:
+            figures: Any = metrics.figures
+            metrics.figures = {place: figures[place] for place in figures if place[0] in owned}
+            metrics.lags = {partition: lag for partition, lag in metrics.lags.items() if partition in owned}

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import IO, Any
 
-from ocmo.common.checks import number
+from ocmo.common.checks import integer, number
 from ocmo.common.files import exclusive
 from ocmo.consumers import _messages
 from ocmo.consumers._stopping import on_termination
@@ -34,6 +34,11 @@ def consume(
     positive: Any = None,
     max_live: int = 1000,
     allow_pickle: bool = False,
+    shared: bool = False,
+    control: bool = False,
+    keep_checkpoints: int = 3,
+    metrics_port: int | None = None,
+    metrics_host: str = "127.0.0.1",
 ) -> PerKey:
     """Answer JSON events and learn from JSON labels, with a model per key, until the input ends.
 
@@ -60,6 +65,14 @@ def consume(
         The most models to keep in memory.
     allow_pickle
         Trust the checkpoint to hold pickles, which a wrapped river model needs.
+    shared
+        Keep one model for all keys, under the key "", and give it each event's key as the feature "@key".
+    control
+        Obey the control messages among the others, which pin, clamp and release the threshold.
+    keep_checkpoints
+        How many earlier checkpoints to keep beside it, as NAME.1 and so on: one for each start and each hour.
+    metrics_port, metrics_host
+        Where to serve Prometheus metrics. Needs the `metrics` extra.
 
     Examples
     --------
@@ -71,15 +84,24 @@ def consume(
     >>> models["shop"].stats()["pending"]
     1
     """
-    handler, batches = Handler(joiner, start, positive), line_batches(messages)
+    handler, batches = Handler(joiner, start, positive, shared), line_batches(messages)
     every = number(0).check("consume: checkpoint_every", checkpoint_every)
-    writers = LineWriter(output or sys.stdout), LineWriter(dead_letters or sys.stderr)
-    run = _Run(handler, PerKey(joiner, max_live=max_live), *writers)
+    kept = integer(0, 100).check("consume: keep_checkpoints", keep_checkpoints)
+    writers = (
+        LineWriter(output or getattr(sys.stdout, "buffer", sys.stdout)),
+        LineWriter(dead_letters or sys.stderr),
+    )
+    handler.logs_dead_letters = dead_letters is not None
+    run = _Run(handler, PerKey(joiner, max_live=max_live), *writers, control)
     stop = threading.Event()
-    with on_termination(stop.set), exclusive(Path(checkpoint)) if checkpoint else contextlib.nullcontext():
+    with (
+        on_termination(stop.set),
+        exclusive(Path(checkpoint)) if checkpoint else contextlib.nullcontext(),
+        handler.serving_metrics(metrics_host, metrics_port),
+    ):
         if checkpoint:
             require_restorable(joiner, allow_pickle)
-            run.resume(Checkpoint(Path(checkpoint), every), allow_pickle)
+            run.resume(Checkpoint(Path(checkpoint), every, kept), allow_pickle)
         handler.warm_up()
         run.read(batches, stop)
     handler.log(final=True)
@@ -88,19 +110,20 @@ def consume(
 
 class _Run:
     def __init__(
-        self, handler: Handler, models: PerKey, output: LineWriter, dead_letters: LineWriter
+        self, handler: Handler, models: PerKey, output: LineWriter, dead_letters: LineWriter, obeys: bool
     ) -> None:
         self._handler, self.models, self._output, self._dead_letters = handler, models, output, dead_letters
         self._checkpoint: Checkpoint | None = None
         self._position = Position({})
-        self._line_number = 0
+        self._line_number, self._obeys = 0, obeys
         self._unsaved = False
         self._to_resume: set[Any] = set()
 
     def resume(self, checkpoint: Checkpoint, allow_pickle: bool) -> None:
         self._checkpoint = checkpoint
         if loaded := checkpoint.load(allow_pickle):
-            max_live, (self.models, self._position) = self.models.max_live, loaded
+            max_live, (self.models, self._position, controls) = self.models.max_live, loaded
+            self._handler.controls.restore(controls if self._obeys else [])
             self.models.max_live = max_live
             self._to_resume = set(self.models)
 
@@ -117,6 +140,8 @@ class _Run:
                 break
             if self._checkpoint and self._checkpoint.is_due():
                 self._save()
+        else:
+            self._position.check_end()
         self._save()
 
     def _take(self, line: bytes) -> None:
@@ -128,18 +153,23 @@ class _Run:
             return
         self._unsaved = True
         try:
-            message = _messages.parse(raw)
+            fields = _messages.fields_of(raw)
+            if self._obeys and "control" in fields and "x" not in fields and "y" not in fields:
+                return self._handler.controls.apply(fields)
+            message = _messages.message_of(fields)
         except ValueError as error:
             self._reject(raw, error)
             return
-        key = message.key or ""
+        handler = self._handler
+        key = "" if handler.shared else message.key or ""
         is_new = key not in self.models
-        joiner = self._handler.new_joiner(key) if is_new else self.models[key]
+        joiner = handler.adopt(handler.new_joiner(key) if is_new else self.models[key], key)
         if key in self._to_resume:
             self._to_resume.remove(key)
-            self._handler.resumed(joiner)
+            handler.resumed(joiner)
         try:
-            decision = self._handler.apply(joiner, key, message)
+            with handler.watching(key, joiner):
+                decision = handler.apply(joiner, message.key or "", message)
         except BadMessage as error:
             self._reject(raw, error)
             return
@@ -155,13 +185,13 @@ class _Run:
         if self._checkpoint and self._unsaved:
             self._output.sync()
             self._dead_letters.sync()
-            self._checkpoint.save(self.models, self._position)
+            self._checkpoint.save(self.models, self._position, self._handler.controls.export())
             self._unsaved = False
 
 
 def _is_whole(raw: bytes) -> bool:
     try:
-        _messages.parse(raw)
+        _messages.fields_of(raw)
     except ValueError:
         return False
     return True

@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import itertools
 import logging
 import os
+import shutil
 import time
 from pathlib import Path
+from typing import Any
 
+from ocmo.common.files import replacing
 from ocmo.consumers.joiner import LabelJoiner
 from ocmo.consumers.lines._position import Position
 from ocmo.consumers.per_key import PerKey
@@ -16,14 +20,17 @@ logger = logging.getLogger("ocmo.consumers")
 
 # However large the state, saving it takes at most about one part in this many of the time.
 _WORK_PER_SAVE = 5
+# Saves are seconds apart, and whoever wants to roll back has taken longer than that to notice.
+_SECONDS_BETWEEN_KEPT = 3600
 
 
 class Checkpoint:
-    def __init__(self, path: Path, every: float) -> None:
-        self._path, self._every = path, every
+    def __init__(self, path: Path, every: float, kept: int) -> None:
+        self._path, self._every, self._kept = path, every, kept
+        self._next_kept = time.monotonic()
         self._next_save = time.monotonic() + every
 
-    def load(self, allow_pickle: bool) -> tuple[PerKey, Position] | None:
+    def load(self, allow_pickle: bool) -> tuple[PerKey, Position, list[Any]] | None:
         if not os.path.lexists(self._path):
             return None
         models, notes = saved.read(self._path, allow_pickle)
@@ -35,13 +42,26 @@ class Checkpoint:
                 "the command line), and name another file for the checkpoint"
             )
         logger.info("resuming %s keys from %s", f"{len(models):,}", self._path)
-        return models, Position(notes["inputs"])
+        return models, Position(notes["inputs"]), notes.get("controls", [])
 
     def is_due(self) -> bool:
         return time.monotonic() >= self._next_save
 
-    def save(self, models: PerKey, position: Position) -> None:
+    def save(self, models: PerKey, position: Position, controls: list[Any]) -> None:
         start = time.monotonic()
-        saved.write(self._path, models, {"inputs": position.export()})
+        if start >= self._next_kept:
+            self._next_kept = start + _SECONDS_BETWEEN_KEPT
+            self._keep()
+        saved.write(self._path, models, {"inputs": position.export(), "controls": controls})
         end = time.monotonic()
         self._next_save = end + max(self._every, (_WORK_PER_SAVE - 1) * (end - start))
+
+    def _keep(self) -> None:
+        names = [self._path.with_name(f"{self._path.name}.{age}") for age in range(1, self._kept + 1)]
+        if names and self._path.is_file():
+            for newer, older in reversed(list(itertools.pairwise(names))):
+                if newer.exists():
+                    newer.replace(older)
+            with open(self._path, "rb") as current, replacing(names[0]) as copy:
+                shutil.copymode(self._path, copy.name)
+                shutil.copyfileobj(current, copy)

@@ -27,7 +27,8 @@ def line_batches(messages: Iterable[Any] | None) -> Iterator[list[bytes]]:
     if messages is None and os.name == "posix":
         with contextlib.suppress(io.UnsupportedOperation):
             return _descriptor_batches(sys.stdin.fileno())
-    return ([_as_line(message)] for message in (sys.stdin if messages is None else messages))
+    source = getattr(sys.stdin, "buffer", sys.stdin) if messages is None else messages  # Bytes, so UTF-8.
+    return ([_as_line(message)] for message in source)
 
 
 def _as_line(message: Any) -> bytes:
@@ -63,7 +64,8 @@ class LineWriter:
     """Writes whole lines to a text or binary file, in one call a batch."""
 
     def __init__(self, file: IO[Any]) -> None:
-        self._file = file
+        # Text over an unbuffered file drops what a write did not get to, as when a signal comes.
+        self._file = file = file.buffer if isinstance(getattr(file, "buffer", None), io.RawIOBase) else file  # type: ignore[attr-defined]
         self._is_binary = isinstance(file, io.RawIOBase | io.BufferedIOBase) or "b" in str(
             getattr(file, "mode", "")
         )
@@ -72,7 +74,11 @@ class LineWriter:
     def flush(self) -> None:
         if self.lines:
             data = b"\n".join([*self.lines, b""])
-            self._file.write(data if self._is_binary else data.decode())
+            if isinstance(self._file, io.RawIOBase):
+                while data:
+                    data = data[os.write(self._file.fileno(), data) :]
+            else:
+                self._file.write(data if self._is_binary else data.decode())
             self._file.flush()
             self.lines.clear()
 

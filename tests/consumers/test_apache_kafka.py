@@ -1,0 +1,178 @@
+"""What only a real broker can show. These run with OCMO_TEST_BROKER=apache, as .ci/run sets it."""
+
+import contextlib
+import json
+import os
+import signal
+
+import pytest
+from confluent_kafka import Producer, TopicPartition
+from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource, NewPartitions
+
+from ocmo.cli import main
+from ocmo.consumers import consume_kafka, load_kafka
+from ocmo.consumers.kafka._client import LogReader
+from scripts.kafka import PASSWORD, USER
+from tests.consumers import traffic
+from tests.consumers.broker import PARTITIONS, QUIET, REAL_BROKER, Topic, apache_kafka
+from tests.consumers.test_kafka import SENT, assert_undisturbed, consuming, start, topic
+from tests.consumers.traffic import wait_until
+
+__all__ = ["start", "topic"]
+pytestmark = pytest.mark.skipif(REAL_BROKER != "apache", reason="needs OCMO_TEST_BROKER=apache")
+EXACTLY_ONCE = ["--exactly-once", "--config=transaction.timeout.ms=8000"]
+
+
+@pytest.fixture
+def admin():
+    return apache_kafka().admin()
+
+
+def run(topic, folder, sent, **options):
+    topic.send(sent)
+    with consuming(topic, folder, checkpoint_every=0.2, **options) as totals:
+        wait_until(topic.is_committed, seconds=60)
+    return totals
+
+
+def stored(topic):
+    return traffic.states(load_kafka(topic.broker, topic.name, group=topic.group))
+
+
+def changelog_of(topic):
+    name = f"changelog__{topic.group}--{topic.name}--default"
+    with contextlib.closing(
+        LogReader({"bootstrap.servers": topic.broker, **QUIET}, "reader", name, range(PARTITIONS))
+    ) as log:
+        return name, list(log.records())
+
+
+def expire(admin, topic):
+    ends = [TopicPartition(topic.name, number, -1) for number in range(PARTITIONS)]
+    for answer in admin.delete_records(ends).values():
+        answer.result()
+
+
+def test_the_models_come_back_when_offsets_input_and_folder_are_all_gone(topic, admin, tmp_path):
+    run(topic, tmp_path / "a", SENT[:1000])
+    admin.delete_consumer_groups([topic.group])[topic.group].result()
+    expire(admin, topic)
+    run(topic, tmp_path / "b", SENT[1000:])
+    assert stored(topic) == traffic.undisturbed(SENT)[1]
+
+
+def test_a_state_ahead_of_its_offsets_survives_compaction(topic, admin, tmp_path):
+    run(topic, tmp_path / "a", SENT[:600])
+    offsets = topic.committed()
+    run(topic, tmp_path / "a", SENT[600:1200])
+    topic.rewind(offsets)  # As if the offsets' commit had never come.
+    name, records = changelog_of(topic)
+    eager = {"segment.ms": "100", "min.cleanable.dirty.ratio": "0.01", "delete.retention.ms": "100"}
+    entries = [ConfigEntry(*item, incremental_operation=AlterConfigOpType.SET) for item in eager.items()]
+    (answer,) = admin.incremental_alter_configs(
+        [ConfigResource("topic", name, incremental_configs=entries)]
+    ).values()
+    answer.result()
+    producer = Producer({"bootstrap.servers": topic.broker, **QUIET})
+
+    def is_compacted():
+        for number in range(PARTITIONS):  # Only a write closes a segment.
+            producer.produce(name, None, b"unused", number, headers=records[0].headers())
+        producer.flush()
+        heads = [record.key() for record in changelog_of(topic)[1] if record.key().startswith(b"0:")]
+        return len(heads) == len(set(heads))
+
+    assert sum(record.key().startswith(b"0:") for record in records) > 8  # Each key has several heads.
+    wait_until(is_compacted, seconds=90)
+    assert run(topic, tmp_path / "b", SENT[1200:])["replayed"] == 600
+    assert stored(topic) == traffic.undisturbed(SENT)[1]
+
+
+def test_expired_input_gets_a_plain_message_whose_advice_works(topic, admin, tmp_path):
+    run(topic, tmp_path, SENT[:500])
+    topic.send(SENT[500:600])
+    expire(admin, topic)
+    with pytest.raises(ValueError, match="expired before they were read"):
+        consume_kafka(traffic.joiner(), topic.broker, topic.name, group=topic.group, state_dir=tmp_path)
+    admin.delete_consumer_groups([topic.group])[topic.group].result()
+    run(topic, tmp_path, SENT[600:])
+    assert stored(topic) == traffic.undisturbed(SENT[:500] + SENT[600:])[1]
+
+
+def test_outputs_are_made_like_the_input_and_nothing_is_made_by_mistake(admin, tmp_path):
+    with contextlib.closing(Topic(apache_kafka().address, [""])) as topic:
+        before = set(admin.list_topics().topics)
+        with pytest.raises(ValueError, match=f"no topic '{topic.name}s'. Did you mean '{topic.name}'"):
+            consume_kafka(traffic.joiner(), topic.broker, f"{topic.name}s")
+        with pytest.raises(ValueError, match=f"no topic '{topic.name}-decisions'"):
+            consume_kafka(traffic.joiner(), topic.broker, topic.name, auto_create_topics=False)
+        assert set(admin.list_topics().topics) == before
+        run(topic, tmp_path, SENT[:10])
+        topics = admin.list_topics().topics
+        assert [len(topics[name].partitions) for name in topics.keys() - before] == [PARTITIONS] * 3
+
+
+def test_more_partitions_are_refused(topic, admin, tmp_path):
+    run(topic, tmp_path, SENT[:10])
+    admin.create_partitions([NewPartitions(topic.name, 2 * PARTITIONS)])[topic.name].result()
+    wait_until(lambda: len(admin.list_topics().topics[topic.name].partitions) > PARTITIONS)
+    with pytest.raises(ValueError, match="keys have moved away from their models"):
+        consume_kafka(traffic.joiner(), topic.broker, topic.name, group=topic.group, state_dir=tmp_path)
+
+
+def test_a_failed_login_names_its_cause_and_secrets_need_no_command_line(tmp_path, monkeypatch, capsys):
+    settings = tmp_path / "client.properties"
+    settings.write_text(
+        f"# Ours\nsecurity.protocol = SASL_PLAINTEXT\nsasl.mechanism=PLAIN\nsasl.username={USER}\n"
+    )
+    command = ["consume", "--window=1", f"--broker={apache_kafka().sasl_address}", "--topic=absent"]
+    command += [f"--config-file={settings}", "--config=socket.timeout.ms=3000"]
+    for password, more, cause in [
+        ("wrong", [], "Invalid username or password"),
+        (PASSWORD, ["--config=security.protocol=SASL_SSL"], "SSL handshake failed"),
+        (PASSWORD, [], "has no topic 'absent'"),
+    ]:
+        monkeypatch.setenv("OCMO_KAFKA_SASL_PASSWORD", password)
+        assert main([*command, *more]) == 1
+        assert cause in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("options", [[], EXACTLY_ONCE], ids=["at least once", "exactly once"])
+def test_a_broker_restart(topic, start, options):
+    process = start("a", *options)
+    topic.send(SENT[:500])
+    wait_until(topic.output, process)
+    topic.send(SENT[500:1000])
+    apache_kafka().stop()
+    apache_kafka().start()
+    topic.send(SENT[1000:])
+    assert_undisturbed(topic, process)
+    assert not options or len(topic.output()) == len(set(topic.output()))
+
+
+@pytest.mark.parametrize("fate", [signal.SIGKILL, signal.SIGSTOP], ids=["killed", "frozen"])
+def test_each_decision_is_seen_once_when_an_instance_stops_in_a_transaction(topic, start, fate):
+    topic.send(SENT[:800])
+    victim = start("a", *EXACTLY_ONCE, "--checkpoint-every=6")
+    uncommitted = {"bootstrap.servers": topic.broker, "isolation.level": "read_uncommitted", **QUIET}
+    with contextlib.closing(
+        LogReader(uncommitted, "reader", f"{topic.name}-decisions", range(PARTITIONS))
+    ) as log:
+        wait_until(lambda: list(log.records()), victim)
+    victim.send_signal(fate)
+    successor = start("b", *EXACTLY_ONCE)
+    wait_until(topic.is_committed, successor)
+    victim.send_signal(signal.SIGCONT)
+    topic.send(SENT[800:])
+    wait_until(topic.is_committed, successor)
+    victim.terminate()
+    assert victim.wait(100) == (0 if fate == signal.SIGSTOP else -fate)
+    assert_undisturbed(topic, successor)
+    assert len(topic.output()) == len(set(topic.output()))
+
+
+def test_a_state_over_the_brokers_limit_on_a_record(topic, tmp_path):
+    sent = [{"id": id, "key": "a", "at": 0, "x": {"noise": os.urandom(40_000).hex()}} for id in range(40)]
+    assert len(json.dumps(sent)) > 3e6
+    run(topic, tmp_path, sent)
+    assert stored(topic) == traffic.undisturbed(sent)[1]
