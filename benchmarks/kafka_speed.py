@@ -1,4 +1,4 @@
-"""The Kafka consumer on Apache Kafka: its speed beside two other Quix applications, and what a commit writes."""
+"""The Kafka consumer on Apache Kafka: its speed beside two other Quix applications, and its commits."""
 
 import contextlib
 import json

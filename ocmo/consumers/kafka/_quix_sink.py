@@ -6,6 +6,7 @@ its store once per commit: it flushes its sinks just before it commits state and
 
 from __future__ import annotations
 
+import gc
 import logging
 import time
 from collections import OrderedDict, defaultdict
@@ -116,6 +117,17 @@ class JoinerSink(BaseSink):
 
         Quix's way from the consumer to a sink costs as much as deciding and learning.
         """
+        # A batch's objects would outlive the young collections, and so set off full ones.
+        collects = gc.isenabled()
+        gc.disable()
+        try:
+            self._poll_backlog()
+            self._answer_waiting()
+        finally:
+            if collects:
+                gc.enable()
+
+    def _poll_backlog(self) -> None:
         poll: Any = self._context.consumer._consumer.poll
         for _count in range(_BACKLOG):
             if (record := poll(0)) is None:
@@ -127,7 +139,6 @@ class JoinerSink(BaseSink):
                 self._opened[partition] = self._store.partitions.get(partition)
             offset = self._untold[partition] = record.offset()
             self._waiting.append((record.value(), record.key(), record.timestamp()[1], partition, offset))
-        self._answer_waiting()
 
     def _answer_waiting(self) -> None:
         """A stage at a time and a key at a time, which keeps the code and the model in the CPU's cache."""
