@@ -11,7 +11,7 @@ from benchmarks.common import best_of, print_table, run_parts
 from ocmo import cpe, metrics, thresholds
 from ocmo.evaluate import progressive
 
-# F1 of the first release, commit c1e99ce, and of `benchmarks.boosted`'s batch job.
+# F1 of the first release, commit c1e99ce, and of a prototype of `benchmarks.batch_job`.
 ANCHORS = {
     "bank": (0.346, 0.248),
     "inspections": (0.371, 0.351),

@@ -4,6 +4,9 @@ import contextlib
 import json
 import os
 import signal
+import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 from confluent_kafka import Producer, TopicPartition
@@ -12,7 +15,7 @@ from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource
 from ocmo.cli import main
 from ocmo.consumers import consume_kafka, load_kafka
 from ocmo.consumers.kafka._client import LogReader
-from scripts.kafka import PASSWORD, USER
+from scripts.kafka import PASSWORD, USER, free_ports
 from tests.consumers import traffic
 from tests.consumers.broker import PARTITIONS, QUIET, REAL_BROKER, Topic, apache_kafka
 from tests.consumers.test_kafka import SENT, assert_undisturbed, consuming, start, topic
@@ -176,3 +179,11 @@ def test_a_state_over_the_brokers_limit_on_a_record(topic, tmp_path):
     assert len(json.dumps(sent)) > 3e6
     run(topic, tmp_path, sent)
     assert stored(topic) == traffic.undisturbed(sent)[1]
+
+
+def test_the_example_in_the_manual_gives_decisions_and_metrics(topic, start):
+    (port,) = free_ports(1)
+    start("a", "--window=60", f"--metrics-port={port}", "--control")
+    command = [sys.executable, "-m", "scripts.payments", f"--broker={topic.broker}", f"--topic={topic.name}"]
+    assert len(subprocess.check_output(command, cwd=Path(__file__).parents[2]).splitlines()) == 5
+    assert traffic.scraped(port)["ocmo_recent_precision"] > 0.1
