@@ -16,20 +16,22 @@ from ocmo.base.rows.batches import Batch
 from ocmo.base.rows.frames import as_batch
 from ocmo.base.rows.keyed import Keyed
 from ocmo.base.scorer import probability_of_each, require_probabilities
-from ocmo.base.served import Replay
 from ocmo.common import checks
 from ocmo.common.checks import FLAG, HASHABLE, MAX_WEIGHT, Setting, check_weight, check_weights
 from ocmo.common.times import parse_time, required_times
-from ocmo.cpe import Boosted, Calibrated, Logistic, Precomputed, WithHistory
+from ocmo.cpe import Boosted, Calibrated, Logistic, Precomputed, Rescaled, WithHistory
 from ocmo.cpe.compiled import CompiledLearner
+from ocmo.cpe.explanation import Explanation, debugged, explain
 from ocmo.cpe.foreign import MODEL, as_scorer, refuse_infinity
 from ocmo.features import Reader
-from ocmo.metrics.names import MetricLike, as_objective, name_of
+from ocmo.metrics.names import MetricLike, as_objective, name_of, needs_events
 from ocmo.replay import Replayer
 from ocmo.steady import settle_down
-from ocmo.thresholds import Adaptive, Fixed
+from ocmo.thresholds import Adaptive, Fixed, policy
 from ocmo.thresholds.alignment import aligned, aligned_many
+from ocmo.thresholds.budgeted import rule_for
 from ocmo.thresholds.compiled import CompiledRule
+from ocmo.thresholds.policy import Ask, Policy
 
 _EVENT_CALLS = ("score_one", "predict_one", "serve_one", "learn_one")
 
@@ -45,7 +47,7 @@ class ThresholdClassifier(Stateful, base.Wrapper[Any], base.MiniBatchClassifier)
     classifier
         Any river classifier, anomaly detector, or pipeline that ends in one. By default `cpe.Logistic()`.
     metric
-        Short for `thresholds.Adaptive` with this metric: a name such as "f1" or "hmean", one of
+        Short for the default rule with this metric: a name such as "f1" or "hmean", one of
         `ocmo.metrics`, or river's own. F1 if neither this nor `rule` is given.
     rule
         One of `ocmo.thresholds` or another `base.Rule`, in place of `metric`.
@@ -75,6 +77,8 @@ class ThresholdClassifier(Stateful, base.Wrapper[Any], base.MiniBatchClassifier)
         "labels",
         "_scorer",
         "_rule",
+        "_policy",
+        "_era",
         "_is_overridden",
         "_is_plain",
         "_is_direct",
@@ -105,10 +109,10 @@ class ThresholdClassifier(Stateful, base.Wrapper[Any], base.MiniBatchClassifier)
                 "ThresholdClassifier: give metric or rule, not both; a rule takes its own metric"
             )
         self.classifier = Logistic() if classifier is None else classifier
-        self.rule = Adaptive("f1" if metric is None else metric) if rule is None else rule
+        self.rule = rule_for("f1" if metric is None else metric) if rule is None else rule
         self.pos_label, self.neg_label = pos_label, neg_label
         self.proba, self.frozen, self.features = proba, frozen, features
-        self._scorer = as_scorer(self.classifier)
+        self._scorer, self._era = as_scorer(self.classifier), 0
         self.labels = self._first_labels()
         self.configure()
 
@@ -127,11 +131,12 @@ class ThresholdClassifier(Stateful, base.Wrapper[Any], base.MiniBatchClassifier)
     def configure(self) -> None:
         self._rule: Rule = self.rule  # A plain attribute, which Python reads faster than a setting.
         self._scorer.expect(self.labels, () if self.features is None else self.features.categorical)
+        self._policy = self.rule if isinstance(self.rule, Policy) else None
         own = vars(ThresholdClassifier)
         self._is_overridden = any(getattr(type(self), name) is not own[name] for name in _EVENT_CALLS)
         # Whether an event goes straight to the model, and then on to a rule that only compares.
         self._is_plain = self.features is None and not self._is_overridden
-        self._is_direct = self._is_plain and type(self.rule).serve is not Rule.serve
+        self._is_direct = self._is_plain and type(self.rule).serve is not Rule.serve and not self._policy
         self._learns_directly = self._is_direct and self._scorer.bounded and not self.frozen
 
     @property
@@ -165,7 +170,7 @@ class ThresholdClassifier(Stateful, base.Wrapper[Any], base.MiniBatchClassifier)
             "events": int(cells.total) if cells.total.is_integer() else cells.total,
             "threshold": self.threshold,
             "metric": name_of(self.metric),
-            "value": self.metric.at(*cells),
+            "value": self._policy.value if self._policy else self.metric.at(*cells),
             "precision": cells.precision,
             "recall": cells.recall,
             "alert_rate": cells.alert_rate,
@@ -187,7 +192,13 @@ class ThresholdClassifier(Stateful, base.Wrapper[Any], base.MiniBatchClassifier)
         With `arrays` that includes those for float64 arrays and sparse matrices, and for frames.
         Nothing is learned.
         """
-        rule = self.rule.clone() if isinstance(self.rule, CompiledRule) else Fixed()
+        rule = (
+            self.rule.clone()
+            if isinstance(self.rule, CompiledRule)
+            else Adaptive()
+            if self._policy
+            else Fixed()
+        )
         twin = ThresholdClassifier(_stand_in(self._scorer), rule=rule)
         positive, rows = twin.labels.pair[True], np.array([[0.25], [0.75]])
         event = {0: 0.5, 1: "a category"} if self._scorer.reads_times else {0: 0.5}
@@ -214,14 +225,71 @@ class ThresholdClassifier(Stateful, base.Wrapper[Any], base.MiniBatchClassifier)
         """The positive label if the score is above the threshold, else the negative one. It only looks."""
         if self._is_direct and 0.0 <= (score := self._scorer.checked_score(x, kwargs)) <= 1.0:
             return self.labels.pair[score > self._rule.threshold]
+        if self._policy:
+            return self.labels.pair[self._ask(x, kwargs).alert]
         return self.labels.pair[bool(self._rule.decide(score if self._is_direct else self._score(x, kwargs)))]
 
     def predict_proba_one(self, x: dict[Any, Any], **kwargs: Any) -> dict[Any, float]:
         """A probability for each of the two labels; see `proba`."""
-        score = self._score(x, kwargs)
+        look = self._policy and self._ask(x, kwargs)
+        score, threshold = (look.score, look.threshold) if look else (self._score(x, kwargs), self.threshold)
         if self.proba == "aligned":
-            score = aligned(score, self.threshold, self._scores_are_unbounded())
+            score = aligned(
+                score, threshold, self._scores_are_unbounded() or bool(look and not 0 <= score <= 1)
+            )
         return probability_of_each(self.labels, score)
+
+    def _for_policy(self, x: Any, at: float | None, is_real: bool) -> Any:
+        """The event as the rule reads it, checked. It may read a feature that the model is not given."""
+        assert self._policy
+        event = {**x, **self.features.transform_one(x)} if self.features and self._policy.reads else x
+        self._policy.check(event, at, is_real)
+        return event
+
+    def _ask(self, x: Any, kwargs: Mapping[str, Any]) -> Served:
+        at = None if kwargs.get("at") is None else parse_time(kwargs["at"])
+        return policy.answer(self._rule, Ask(self._score(x, kwargs), self._for_policy(x, at, False), at))
+
+    def explain_one(self, x: dict[Any, Any], *, served: Served | None = None) -> Explanation:
+        """Why the event gets its score: a `baseline` and `contributions` that add up to its log odds.
+
+        For `Logistic`, `Network` and `Boosted`. With `served`, an event's history is as it was then.
+
+        Examples
+        --------
+        >>> import ocmo
+        >>> model = ocmo.ThresholdClassifier()
+        >>> for n in range(500):
+        ...     model.learn_one({"amount": n * 37 % 100, "items": n % 7}, n * 37 % 100 > 80)
+        >>> [name for name, _ in model.explain_one({"amount": 95, "items": 2}).top(1)]
+        ['amount']
+        """
+        return explain(self._scorer, self.features, x, served and served.model_memo)
+
+    def debug_one(self, x: dict[Any, Any], decimals: int = 4) -> str:
+        """`explain_one` as a table, which is what river's `Pipeline.debug_one` prints."""
+        return debugged(self, self.classifier, x, decimals)
+
+    def swap(
+        self, classifier: base.Estimator, scores: Any = (), y: Any = (), *, old_scores: Any = None
+    ) -> None:
+        """Take another scorer, such as a retrained one. `scores` are its own of recent events, in order.
+
+        With `old_scores`, the present scorer's of the same events, it is put on the present scale, and the
+        rule goes on as it was. Otherwise the rule starts afresh, warmed by `scores` and their labels `y`, and
+        decisions that still wait for a label are only counted.
+        """
+        MODEL.check("swap: classifier", classifier)
+        if old_scores is not None:
+            classifier = Rescaled(classifier, scores, old_scores)
+        else:
+            scores = self._rule.checked_scores(scores)
+            labels, positives = self.labels.read_many(y, len(scores))
+            with self._rule.undone_on_error():
+                policy.rescale(self._rule, scores, positives)
+            self.labels, self._era = labels, self._era + 1
+        vars(self)["classifier"], self._scorer = classifier, as_scorer(classifier)
+        self.configure()
 
     def _scores_are_unbounded(self) -> bool:
         return not self._scorer.bounded and getattr(self._rule, "unbounded", False)
@@ -242,16 +310,22 @@ class ThresholdClassifier(Stateful, base.Wrapper[Any], base.MiniBatchClassifier)
             at = parse_time(at)
         if not (type(w) is float and w == 1.0):
             w = check_weight(w)
+        event: Any = self._policy and self._for_policy(x, at, True)
         score, memo = self._scorer.serve(
             x if self.features is None else self.features.transform_one(x), at, kwargs
         )
         if self._is_overridden:
             score = self._score(x, kwargs)
             answer = offer(self.predict_one, x, **kwargs)
-        served = self._rule.serve(score if 0.0 <= score <= 1.0 else self._rule.checked_score(score), w, at)
+        score = score if 0.0 <= score <= 1.0 else self._rule.checked_score(score)
+        served = (
+            self._policy.answer(Ask(score, event, at, w, True))
+            if self._policy
+            else self._rule.serve(score, w, at)
+        )
         if self._is_overridden:
             served.alert = bool(answer == self.labels.pair[True])
-        served.label, served.model_memo = self.labels.pair[served.alert], memo
+        served.label, served.model_memo, served.era = self.labels.pair[served.alert], memo, self._era
         return served
 
     def learn_one(
@@ -289,7 +363,11 @@ class ThresholdClassifier(Stateful, base.Wrapper[Any], base.MiniBatchClassifier)
     ) -> None:
         """Whatever can refuse the event does so before the model or the rule has changed."""
         rule, scorer, memo = self._rule, self._scorer, None
-        if self._is_overridden and served is None and score is None:
+        if self._policy and served is None and score is not None:
+            raise TypeError(
+                f"{type(rule).__name__} needs the decision itself: pass served= in place of score="
+            )
+        if (self._is_overridden or self._policy) and served is None and score is None:
             served = ThresholdClassifier.serve_one(self, x, w=w, **kwargs)
         if served is not None:
             if type(served) is not Served or score is not None:
@@ -302,6 +380,8 @@ class ThresholdClassifier(Stateful, base.Wrapper[Any], base.MiniBatchClassifier)
                 score = rule.checked_score(score)
             if not (scorer.bounded or self.frozen):
                 refuse_infinity(x)
+        if self._policy or (served is not None and served.era != self._era):
+            return self._learn_with_event(x, positive, w, served, kwargs)
         if self.frozen:
             return rule.settle(score, positive, w, served)
         event = x if self.features is None else self.features.transform_one(x)
@@ -312,6 +392,19 @@ class ThresholdClassifier(Stateful, base.Wrapper[Any], base.MiniBatchClassifier)
         else:
             scorer.teach(event, positive, w, memo, kwargs)
             rule.settle(score, positive, w, served)
+
+    def _learn_with_event(
+        self, x: Any, positive: bool, w: float, served: Any, kwargs: Mapping[str, Any]
+    ) -> None:
+        event: Any = self._policy and self._for_policy(x, None, False)
+        is_current = served.era == self._era
+        if not self.frozen:
+            own = x if self.features is None else self.features.transform_one(x)
+            self._scorer.teach(own, positive, w, served.model_memo if is_current else None, kwargs)
+        if is_current:
+            policy.settle(self._rule, served, event, positive, w)
+        else:  # Its score is on another scale.
+            self._rule.count(served.alert, positive, w)
 
     def score_many(self, X: Any, **kwargs: Any) -> Any:
         """The score of each row of an array, a sparse matrix or a data frame."""
@@ -327,7 +420,9 @@ class ThresholdClassifier(Stateful, base.Wrapper[Any], base.MiniBatchClassifier)
         """Two columns: the probability of the negative label, then of the positive one."""
         batch = as_batch(X)
         scores = self._rule.checked_scores(Replayer(self).scores(batch))
-        if self.proba == "aligned":
+        if self._policy:
+            scores = np.array([self.predict_proba_one(x)[self.labels.pair[True]] for x in batch.events()])
+        elif self.proba == "aligned":
             scores = aligned_many(scores, self.threshold, self._scores_are_unbounded())
         return batch.table_like_input(1 - require_probabilities(scores), scores, self.labels.pair)
 
@@ -347,12 +442,12 @@ class ThresholdClassifier(Stateful, base.Wrapper[Any], base.MiniBatchClassifier)
         replayer = Replayer(self)
         times = (
             required_times(checks.as_vector("at", at, len(batch)))
-            if at is not None and replayer.reads_times
+            if at is not None and replayer.wants_times
             else None
         )
         is_safe = replayer.is_vectorised(batch) and not self._rule.can_fail
         with contextlib.nullcontext() if is_safe else self.undone_on_error(), replayer.labelled(labels):
-            replay = Replay(replayer.rows_to_replay(batch), positives, weights, times=times)
+            replay = replayer.new_replay(batch, positives, weights, times)
             replayer.run_model(replay)
             replayer.run_rule(replay, 0, len(replay))
         return replay.alerts
@@ -397,15 +492,16 @@ class ThresholdClassifier(Stateful, base.Wrapper[Any], base.MiniBatchClassifier)
         changes = dict(new_params or {})
         if not include_attributes:
             if changes.get("metric") is not None and "rule" not in changes:
-                changes["rule"] = self.rule.clone({"metric": changes.pop("metric")})
+                changes["rule"] = _with_metric(self.rule, changes.pop("metric"))
             if changes.get("frozen", self.frozen) != self.frozen:
                 changes.setdefault("classifier", self.classifier.clone() if self.frozen else self.classifier)
         return super().clone(changes, include_attributes)
 
     def export_state(self) -> dict[str, Any]:
-        return {"labels": self.labels.export()}
+        return {"labels": self.labels.export(), "era": self._era}
 
     def restore_state(self, learned: Mapping[str, Any]) -> None:
+        self._era = int(learned.get("era", 0))
         self.adopt_labels(self.labels.restored(learned["labels"]))
 
 
@@ -413,6 +509,8 @@ def _stand_in(scorer: Scorer) -> Scorer:
     """An untrained model with the same kernels. A river model has none, but the checks of its input do."""
     if isinstance(scorer, Calibrated):
         return Calibrated(_stand_in(as_scorer(scorer.model)))
+    if isinstance(scorer, Rescaled):
+        return _stand_in(as_scorer(scorer.model))
     if isinstance(scorer, WithHistory):
         return WithHistory(_stand_in(as_scorer(scorer.model)))
     return (
@@ -420,3 +518,8 @@ def _stand_in(scorer: Scorer) -> Scorer:
         if isinstance(scorer, CompiledLearner | Boosted) and scorer.vectorised
         else Precomputed(0)
     )
+
+
+def _with_metric(rule: Rule, metric: Any) -> Rule:
+    is_plain = not (isinstance(rule, Policy) or needs_events(as_objective(metric)))
+    return rule.clone({"metric": metric}) if is_plain else rule_for(metric)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,7 @@ from ocmo.base.served import Replay
 from ocmo.cpe.compiled import CompiledLearner
 from ocmo.cpe.with_history import HistoryLearner
 from ocmo.features import Reader
+from ocmo.thresholds.policy import Ask
 
 
 class Replayer:
@@ -37,6 +38,34 @@ class Replayer:
     @property
     def reads_times(self) -> bool:
         return self._scorer.reads_times
+
+    @property
+    def wants_times(self) -> bool:
+        return self.reads_times or bool(self._model._policy and self._model._policy.needs_time)
+
+    @property
+    def rule_reads(self) -> tuple[Hashable, ...]:
+        return self._model._policy.reads if self._model._policy else ()
+
+    def _for_policy(self, batch: Batch, times: np.ndarray | None, is_real: bool) -> list[dict[Any, Any]]:
+        """Of each row, the features that the rule reads. All are checked before any is learned."""
+        names, events = self.rule_reads, []
+        for row, x in enumerate(batch.events() if names else [{}] * len(batch)):
+            try:
+                x = self._model._for_policy(x, None if times is None else float(times[row]), is_real)
+            except ValueError as error:
+                raise (ValueError(f"in row {row}, {error}") if names else error) from None
+            events.append({name: x.get(name) for name in names})
+        return events
+
+    def new_replay(
+        self, batch: Batch, positives: np.ndarray, weights: np.ndarray, times: np.ndarray | None
+    ) -> Replay:
+        events = self._model._policy and self._for_policy(batch, times, True)
+        replay = Replay(self.rows_to_replay(batch), positives, weights, times=times)
+        if events:
+            replay.memo("event")[:] = events
+        return replay
 
     @property
     def learns(self) -> bool:
@@ -61,6 +90,12 @@ class Replayer:
             return scores, np.array(
                 [self._model.predict_one(x) == self._model.labels.pair[True] for x in batch.events()], bool
             )
+        if policy := self._model._policy:
+            asks = (
+                Ask(score, x, None)
+                for score, x in zip(scores.tolist(), self._for_policy(batch, None, False), strict=True)
+            )
+            return scores, np.array([policy.answer(ask).alert for ask in asks], bool)
         return self._decided(scores)
 
     def serve(self, batch: Batch, times: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
@@ -119,7 +154,10 @@ class Replayer:
             return self._model.rule.replay(replay, start, stop)
         memos, is_late = (
             replay.memo("served"),
-            replay.steps is not None or replay.times is not None or self._is_overridden,
+            replay.steps is not None
+            or replay.times is not None
+            or self._is_overridden
+            or self._model._policy,
         )
         for step in replay.walk(start, stop):
             row = max(step, ~step)

@@ -8,10 +8,13 @@ from ocmo.base import Rule, Scorer
 from ocmo.batch.exact import search_sorted
 from ocmo.thresholds import Adaptive, Fixed
 from ocmo.thresholds.adaptive import long_run_scores
+from ocmo.thresholds.policy import Policy
 
 
 def settle_down(scorer: Scorer, is_frozen: bool, rule: Rule) -> Rule:
     """Give the scorer its steady weights, and return the rule that goes with them."""
+    if isinstance(rule, Policy):  # It has learned the live scores, and has no steady form to fit others.
+        return rule
     has_moods = not is_frozen and type(scorer).settle_down is not Scorer.settle_down
     found = scorer.settle_down() if has_moods else None
     if not isinstance(rule, Adaptive) or type(rule).decide is not Rule.decide:

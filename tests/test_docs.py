@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 import ocmo
+from ocmo.thresholds.policy import Policy
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -28,7 +29,8 @@ def call_of(name, thing):
 
 def own_members(thing):
     ours = (kind for kind in getattr(thing, "__mro__", ()) if kind.__module__.startswith("ocmo."))
-    return {name for kind in ours for name in vars(kind) if not name.startswith("_")}
+    # How policies speak to each other and to the classifier is no promise.
+    return {name for kind in ours for name in vars(kind) if not name.startswith("_")} - set(vars(Policy))
 
 
 @pytest.mark.parametrize("package", PACKAGES, ids=lambda package: package.__name__)

@@ -18,6 +18,10 @@ from ocmo.base.state import Names, Stateful
 from ocmo.common.checks import check_weights
 
 
+class NoReasons(ValueError):
+    """A model cannot explain its scores."""
+
+
 class Scorer(Stateful, base.MiniBatchClassifier):
     """A model that gives each event a score: any finite number, higher for positives.
 
@@ -46,6 +50,7 @@ class Scorer(Stateful, base.MiniBatchClassifier):
             "teach",
             "score_rows",
             "serve_rows",
+            "contributions",
             "replay",
             "settle_down",
         ],
@@ -99,6 +104,10 @@ class Scorer(Stateful, base.MiniBatchClassifier):
 
     def expect(self, labels: Labels, categories: Collection[Hashable] | None) -> None:
         """Hear from a wrapper what the user's labels are, and which features are meant as categories."""
+
+    def contributions(self, x: Any, memo: Any) -> tuple[float, dict[Hashable, float]]:
+        """A typical event's log odds, and what each feature adds. `memo` is None or from `serve`."""
+        raise NoReasons(f"{self} cannot give reasons: Logistic, Network and Boosted can")
 
     def unknown_share(self, x: Any) -> float | None:
         """The share of an event's features that have never been learned, or None if there is no telling."""

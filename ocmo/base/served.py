@@ -25,6 +25,10 @@ class Served:
         The event's time as a number, which for a datetime is Unix seconds; or None.
     rule_memo, model_memo
         What the rule and the model need to judge this decision fairly later.
+    band
+        "allow", "review" or "block" under `thresholds.Bands`; else None.
+    era
+        How often the classifier's scores had changed their scale in a `swap`.
     """
 
     label: Any
@@ -34,6 +38,8 @@ class Served:
     at: float | None = None
     rule_memo: Any = None
     model_memo: Any = None
+    band: str | None = None
+    era: int = 0
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Served, tuple(getattr(self, field.name) for field in dataclasses.fields(self))

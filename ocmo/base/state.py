@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import contextvars
 import copy
 import functools
 import inspect
@@ -14,6 +15,9 @@ from river import base
 from ocmo.common.checks import Setting
 
 FORMAT_VERSION = 2
+
+# While this is set, a constructor must take whatever an earlier release took.
+RESTORING = contextvars.ContextVar("restoring", default=False)
 
 Names = tuple[str, ...]
 _per_class: Any = functools.cache
@@ -96,7 +100,11 @@ class Stateful(base.Base):
         # A file that loads without pickle must not reach the arrays that kernels trust.
         if taken := _covered(kind) & parts["attributes"].keys():
             raise ValueError(f"the saved state is damaged: it sets {', '.join(sorted(taken))}")
-        kind.__init__(self, **parts["settings"])
+        token = RESTORING.set(True)
+        try:
+            kind.__init__(self, **parts["settings"])
+        finally:
+            RESTORING.reset(token)
         self.restore_state(parts["learned"])
         vars(self).update(parts["attributes"])
 

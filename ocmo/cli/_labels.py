@@ -3,19 +3,19 @@
 from __future__ import annotations
 
 import argparse
-import re
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from ocmo.classifier import ThresholdClassifier
 
-_SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
-
 
 def duration(text: str) -> float:
-    if not (match := re.fullmatch(r"(\d*\.?\d+(?:e\+?\d+)?)\s*([smhd]?)", text.strip().lower())):
-        raise argparse.ArgumentTypeError(f"{text!r} is no duration, such as 90, 30s, 15m, 2h or 7d")
-    return float(match[1]) * _SECONDS[match[2]]
+    from ocmo.common.times import parse_duration
+
+    try:
+        return parse_duration(text)
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
 
 
 def missing_label(options: argparse.Namespace, model: ThresholdClassifier, trained_on: Any) -> Any:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 import difflib
 from collections.abc import Callable, Collection
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from ocmo.classifier import ThresholdClassifier
@@ -28,8 +28,13 @@ def add_model_options(parser: argparse.ArgumentParser, *, several: bool = False)
         metavar="NAME",
         help="what to optimise: f1 (the default), f2 or any F-beta, jaccard, gmean, hmean, qmean, min_rate, "
         "balanced_accuracy, accuracy, mcc, cost@fp=1,fn=4; or a goal: recall@precision=0.9, "
-        "precision@recall=0.9, recall@fpr=0.01, alert_rate=0.01",
+        "precision@recall=0.9, recall@fpr=0.01, alert_rate=0.01; money: cost@tp=5,fp=5,fn=COL; a budget: "
+        "alerts=200/1d, or f1+alerts=200/1d",
     )
+    group.add_argument(
+        "--block", metavar="NAME", help="a second metric or goal, for blocking; --metric is then for review"
+    )
+    group.add_argument("--segment", metavar="COL", help="a threshold for each value of this column")
     for option, names, purpose in [
         ("--model", _MODELS, "what gives the scores"),
         ("--rule", _RULES, "what moves the threshold"),
@@ -67,17 +72,32 @@ def new_models(options: argparse.Namespace) -> dict[str, ThresholdClassifier]:
     """Each chosen model with each chosen rule, by name. A `score` option takes the place of a model."""
     from ocmo import ThresholdClassifier, cpe, thresholds
     from ocmo.evaluate.validation import default_name
+    from ocmo.thresholds.budgeted import rule_for
 
     score = getattr(options, "score", None)
     if score is not None and (options.model or options.hash_bits is not None):
         raise ValueError("--score reads the scores from the input, so it goes with no --model or --hash-bits")
     metric = "f1" if options.metric is None else options.metric
+
+    def new_rule(name: str) -> Any:
+        def simple(metric: str) -> Any:
+            return (
+                rule_for(metric) if name == "adaptive" else getattr(thresholds, _RULES[name])(metric=metric)
+            )
+
+        rule = (
+            simple(metric)
+            if options.block is None
+            else thresholds.Bands(simple(metric), rule_for(options.block))
+        )
+        return rule if options.segment is None else thresholds.Segmented(options.segment, rule)
+
     models = [
         ThresholdClassifier(
             getattr(cpe, _MODELS[model])(hash_bits=options.hash_bits)
             if score is None
             else cpe.Precomputed(score),
-            rule=getattr(thresholds, _RULES[rule])(metric=metric),
+            rule=new_rule(rule),
         )
         for model in options.model or ["logistic"]
         for rule in options.rule or ["adaptive"]

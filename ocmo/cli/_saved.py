@@ -55,7 +55,9 @@ def learner_of(model: Any) -> Any:
     """What holds the features, inside any wrappers."""
     from ocmo import ThresholdClassifier, consumers, cpe
 
-    while isinstance(model, ThresholdClassifier | cpe.Calibrated | cpe.WithHistory | consumers.LabelJoiner):
+    while isinstance(
+        model, ThresholdClassifier | cpe.Calibrated | cpe.WithHistory | cpe.Rescaled | consumers.LabelJoiner
+    ):
         model = model.classifier if isinstance(model, ThresholdClassifier) else model.model
     return model
 

@@ -105,6 +105,7 @@ def register(commands: Any) -> None:
     add = parser.add_argument_group("operation").add_argument
     add("--metrics-port", metavar="N", type=int, help="serve Prometheus metrics; needs the metrics extra")
     add("--metrics-host", metavar="HOST", default="127.0.0.1", help="where to listen (default: 127.0.0.1)")
+    add("--explain", metavar="N", type=int, default=0, help="give each alert its N strongest reasons")
     add("--control", action="store_true", help="obey control messages; on Kafka, those in TOPIC-control")
     add = parser.add_argument_group("Kafka", "Needs the kafka extra.").add_argument
     add("--broker", metavar="HOST:PORT", help="the bootstrap servers")
@@ -141,6 +142,7 @@ def run(options: argparse.Namespace) -> None:
         "allow_pickle",
         "shared",
         "control",
+        "explain",
         "metrics_port",
         "metrics_host",
     )
@@ -170,6 +172,8 @@ def run(options: argparse.Namespace) -> None:
 
 
 def _check(options: argparse.Namespace) -> None:
+    if options.start and (options.block or options.segment):
+        raise ValueError("--start brings its own rule: leave out --block and --segment")
     if options.start and (options.model or options.rule or options.score or options.hash_bits is not None):
         raise ValueError("--start brings its own model: leave out --model, --rule, --score and --hash-bits")
     if options.broker is not None:

@@ -89,7 +89,7 @@ def run(options: argparse.Namespace) -> None:
         if options.save:
             (model,) = models.values()
             model.features = Reader.like(source.reading)
-            timing = {"time": options.time} if options.time and Replayer(model).reads_times else {}
+            timing = {"time": options.time} if options.time and Replayer(model).wants_times else {}
             saved.write(options.save, model, {"reading": source.reading | timing})
         if options.plot:
             result.plot(options.plot)
@@ -100,6 +100,8 @@ def run(options: argparse.Namespace) -> None:
 def _check(options: argparse.Namespace) -> None:
     if options.delay < 0:
         raise ValueError(f"--delay must be at least 0, got {options.delay}")
+    if options.resume and (options.block or options.segment):
+        raise ValueError("--resume brings its own rule: leave out --block and --segment")
     if options.resume and (options.model or options.rule or options.score or options.hash_bits is not None):
         raise ValueError("--resume brings its own model: leave out --model, --rule, --score and --hash-bits")
     check_input(options.file)
@@ -132,10 +134,12 @@ def _validated(
     from ocmo.evaluate.chunks import file_options, of_file
     from ocmo.evaluate.clock import Clock
     from ocmo.evaluate.validation import any_reads_times, validate
+    from ocmo.replay import Replayer
 
     missing = missing_label(options, next(iter(models.values())), like.get("positive"))
+    reads = [name for model in models.values() for name in Replayer(model).rule_reads]
     clock = Clock(options.delay, options.time, options.label_time, options.window, missing)
-    source = source_of(options, like=like, **file_options(clock, any_reads_times(models)))
+    source = source_of(options, like=like, beside_score=reads, **file_options(clock, any_reads_times(models)))
     ahead = functools.partial(read_ahead, path=options.file)
     with contextlib.closing(ahead(of_file(source, clock))) as chunks:
         return source, validate(models, chunks, None, clock, None, lambda _: source.fraction, ahead)

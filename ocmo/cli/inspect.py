@@ -50,6 +50,7 @@ def run(options: argparse.Namespace) -> None:
 def _facts(thing: Any, top: int) -> dict[str, Any]:
     from ocmo import ThresholdClassifier, consumers, thresholds
     from ocmo.metrics.names import as_objective, name_of
+    from ocmo.thresholds.policy import Policy
 
     facts: dict[str, Any] = {"settings": repr(thing)}
     if callable(getattr(thing, "stats", None)):
@@ -60,7 +61,9 @@ def _facts(thing: Any, top: int) -> dict[str, Any]:
             "threshold": thing.threshold,
             "n": cells.total,
             "metric": name_of(metric),
-            "value": metric.at(*cells),
+            "value": rule.value
+            if isinstance(rule := thing.rule if isinstance(thing, ThresholdClassifier) else thing, Policy)
+            else metric.at(*cells),
             "precision": cells.precision,
             "recall": cells.recall,
             "confusion": dict(zip(("tp", "fp", "fn", "tn"), cells, strict=True)),

@@ -40,6 +40,9 @@ def register(commands: Any) -> None:
     output.add_argument(
         "--keep", metavar="COL", action="append", default=[], help="copy a column, such as an id; repeatable"
     )
+    output.add_argument(
+        "--explain", metavar="N", type=int, default=0, help="give each alert its N strongest reasons"
+    )
     output.add_argument("--output", "-o", metavar="FILE", help="where to write (default: standard output)")
     parser.set_defaults(run=run)
 
@@ -62,30 +65,66 @@ def _predictions(options: argparse.Namespace, progress: bool | None) -> Iterator
     from ocmo.common.checks import RowError
     from ocmo.common.times import required_times
     from ocmo.replay import Replayer
+    from ocmo.thresholds.bands import has_bands
+    from ocmo.thresholds.policy import Policy
 
     model, like = load_classifier(options.model, options.allow_pickle)
     model = model if options.live else model.steady()
     replayer, time = Replayer(model), options.time or like.get("time")
     keep = [*options.keep, time] if time else options.keep
-    source = source_of(options, like=like, keep=keep, labelled=False, dates=replayer.reads_times)
-    names = source.label_names
+    source = source_of(
+        options,
+        like=like,
+        keep=keep,
+        labelled=False,
+        dates=replayer.reads_times,
+        beside_score=replayer.rule_reads,
+    )
+    names, is_policy = source.label_names, isinstance(model.rule, Policy)
+    if options.explain < 0:
+        raise ValueError(f"--explain must be at least 0, got {options.explain}")
+    if options.explain:
+        model.explain_one({})  # A model that cannot is refused before any output.
+    more = [*["band"] * has_bands(model.rule), *["reasons"] * bool(options.explain)]
     # The header waits for the first rows, so that a file which cannot be read leaves no output.
-    header, done = _as_csv([[*dict.fromkeys(options.keep), "score", "decision"]]), 0
+    header, done = _as_csv([[*dict.fromkeys(options.keep), "score", "decision", *more]]), 0
     with (
         contextlib.closing(read_ahead(iter(source), options.file)) as chunks,
         progress_bar(progress) as advance,
     ):
         for X, _, _, kept in chunks:
             try:
-                scores, alerts = replayer.serve(X, required_times(kept[time]) if time else None)
+                times = required_times(kept[time]) if time else None
             except RowError as error:
                 raise ValueError(f"{source.name}, row {done + error.row + 1:,}: {error}") from None
+            extras: dict[str, list[Any]] = {}
+            if is_policy or options.explain:
+                scores, alerts, extras = _one_by_one(model, X, times, options.explain)
+            else:
+                scores, alerts = replayer.serve(X, times)
             columns = (kept[name] for name in dict.fromkeys(options.keep))
             decisions = map(names.__getitem__, alerts.tolist())
-            yield header + _as_csv(zip(*columns, scores.tolist(), decisions, strict=True))
+            yield header + _as_csv(
+                zip(*columns, scores.tolist(), decisions, *map(extras.__getitem__, more), strict=True)
+            )
             header, done = b"", done + len(X)
             advance(done, source.fraction)
     yield header
+
+
+def _one_by_one(model: Any, X: Any, times: Any, n_reasons: int) -> tuple[Any, Any, dict[str, list[Any]]]:
+    import numpy as np
+
+    decisions, reasons = [], []
+    for row, x in enumerate(X.events()):
+        decisions.append(served := model.serve_one(x, None if times is None else float(times[row])))
+        top = model.explain_one(x, served=served).top(n_reasons) if n_reasons and served.alert else []
+        text = "; ".join(f"{name} {size:+.2f}" for name, size in top)
+        reasons.append(f"'{text}" if text.startswith(tuple("=+-@\t\r")) else text)  # Never a formula.
+    scores, alerts = (
+        np.array([getattr(served, name) for served in decisions]) for name in ("score", "alert")
+    )
+    return scores, alerts, {"band": [served.band for served in decisions], "reasons": reasons}
 
 
 def _as_csv(rows: Iterable[Iterable[Any]]) -> bytes:

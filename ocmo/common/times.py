@@ -21,6 +21,7 @@ _DATE_AND_CLOCK = re.compile(r"([^:]{6,20}?)(?:,? (\d\d?:.*))?")
 _DAY_FORMS = ("%Y/%m/%d", "%d.%m.%Y", "%Y.%m.%d", "%Y %m %d", "%d %b %Y", "%b %d %Y", "%d %B %Y", "%B %d %Y")
 _CLOCK_FORMS = ("%H:%M:%S", "%H:%M", "%H:%M:%S.%f", "%I:%M %p", "%I:%M:%S %p")
 DAY = 86_400.0
+_SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": DAY}
 
 
 def _finite(value: Any) -> float:
@@ -105,6 +106,12 @@ def required_times(cells: np.ndarray) -> np.ndarray:
 def as_datetime(seconds: float) -> datetime.datetime:
     """In UTC, with no zone."""
     return _EPOCH + datetime.timedelta(seconds=seconds)
+
+
+def parse_duration(text: str) -> float:
+    if not (match := re.fullmatch(r"(\d*\.?\d+(?:e\+?\d+)?)\s*([smhd]?)", text.strip().lower())):
+        raise ValueError(f"{text!r} is no duration, such as 90, 30s, 15m, 2h or 7d")
+    return float(match[1]) * _SECONDS[match[2]]
 
 
 def _length(window: Any) -> float:

@@ -35,6 +35,8 @@ class Bounds(NamedTuple):
     def overrule(self, served: Served) -> None:
         if (threshold := self.clamped(served.threshold)) != served.threshold or self.low == self.high:
             served.threshold, served.alert = threshold, served.score > threshold
+            if served.band and served.alert == (served.band == "allow"):
+                served.band = "review" if served.alert else "allow"
 
     def __str__(self) -> str:
         held = (

@@ -18,7 +18,14 @@ from ocmo.common.checks import check_weights
 # Why an id is remembered without its event. The last two were learned before their window had passed.
 LEARNED, UNSAMPLED, LEARNED_NEGATIVE, LEARNED_POSITIVE = range(4)
 # The columns in which the rest of a `Served` is saved.
-_SERVED = {"alert": "alerts", "at": "times", "rule_memo": "rule_memos", "model_memo": "model_memos"}
+_SERVED = {
+    "alert": "alerts",
+    "at": "times",
+    "rule_memo": "rule_memos",
+    "model_memo": "model_memos",
+    "band": "bands",
+    "era": "eras",
+}
 # A silence this many times the longest so far is a leap. It takes this many pending events to tell.
 _LEAP, _BUSY = 100, 100
 IN_DOUBT = 1e308

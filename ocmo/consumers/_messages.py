@@ -87,7 +87,15 @@ def checked_name(field: str, value: Any) -> str | int:
     )
 
 
-def decision(id: str | int, key: str, label: bool, score: float, threshold: float, explored: bool) -> bytes:
+def decision(
+    id: str | int,
+    key: str,
+    label: bool,
+    score: float,
+    threshold: float,
+    explored: bool,
+    more: dict[str, Any] | None,
+) -> bytes:
     fields = {
         "id": id,
         "key": key,
@@ -96,6 +104,8 @@ def decision(id: str | int, key: str, label: bool, score: float, threshold: floa
         "threshold": threshold,
         "explored": explored,
     }
+    if more:
+        fields |= more
     try:
         return orjson.dumps(fields)
     except TypeError:  # Half of a surrogate pair, which only `_leniently` lets in.

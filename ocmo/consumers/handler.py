@@ -11,12 +11,13 @@ from collections.abc import Callable, Hashable, Iterator
 from typing import Any
 
 from ocmo.classifier import ThresholdClassifier
+from ocmo.common.checks import integer
 from ocmo.consumers import _messages
 from ocmo.consumers._controls import Controls
 from ocmo.consumers._messages import Message
 from ocmo.consumers._metrics import Metrics
 from ocmo.consumers._monitor import LOOKS_LIKE_MILLISECONDS
-from ocmo.consumers.joiner import LabelJoiner
+from ocmo.consumers.joiner import Decision, LabelJoiner
 from ocmo.consumers.per_key import PerKey
 from ocmo.io.targets import Targets
 from ocmo.persist import saved
@@ -35,7 +36,12 @@ class BadMessage(Exception):
 
 class Handler:
     def __init__(
-        self, template: LabelJoiner, start: PerKey | None, positive: Any, shared: bool = False
+        self,
+        template: LabelJoiner,
+        start: PerKey | None,
+        positive: Any,
+        shared: bool = False,
+        explain: int = 0,
     ) -> None:
         if not isinstance(template, LabelJoiner):
             raise TypeError(
@@ -47,6 +53,9 @@ class Handler:
                 "start must be a PerKey of ThresholdClassifiers or LabelJoiners, as backfill gives"
             )
         self.template, self.start, self.shared = template, start, shared
+        self._n_reasons = integer(0).check("explain", explain)
+        if explain:
+            template.model.explain_one({})  # A model that cannot is refused now.
         self._is_positive = label_reader(
             positive,
             start.reading.get("positive") if start is not None else None,
@@ -131,8 +140,12 @@ class Handler:
         start = time.perf_counter() if self.metrics else 0.0
         try:
             positive = y is not None and self._is_positive(y)
-            answer = (
-                None if x is None else joiner.decide(name, {**x, _KEY_FEATURE: key} if self.shared else x, at)
+            x = {**x, _KEY_FEATURE: key} if self.shared and x is not None else x
+            answer = None if x is None else joiner.decide(name, x, at)
+            more = (
+                None
+                if answer is None or not (self._n_reasons or answer.band)
+                else self._more(joiner, x, answer)
             )
         except (MemoryError, OSError):
             raise
@@ -149,7 +162,14 @@ class Handler:
         alert = label == joiner.model.labels.pair[True]
         self.totals["events"] += 1
         self.totals["alerts"] += alert
-        return _messages.decision(id, key, alert, score, threshold, explored)
+        return _messages.decision(id, key, alert, score, threshold, explored, more)
+
+    def _more(self, joiner: LabelJoiner, x: Any, answer: Decision) -> dict[str, Any]:
+        more: dict[str, Any] = {"band": answer.band} if answer.band else {}
+        if self._n_reasons and answer.label == joiner.model.labels.pair[True]:
+            reasons = joiner.model.explain_one(x, served=joiner._latest).top(self._n_reasons)
+            more["reasons"] = {str(name): round(size, 4) for name, size in reasons}
+        return more
 
     def dead_letter(self, raw: bytes | None, error: Exception, **where: int) -> bytes:
         self.totals["rejected"] += 1

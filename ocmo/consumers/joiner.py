@@ -55,6 +55,17 @@ class Decision(NamedTuple):
     threshold: float
     explored: bool = False
 
+    @property
+    def band(self) -> str | None:
+        """Under `thresholds.Bands`: "allow", "review" or "block"."""
+        return getattr(self, "_band", None)
+
+
+class _Banded(Decision):
+    """A decision stays a tuple of four, so its band is an attribute."""
+
+    _band: str
+
 
 class LabelJoiner(Stateful):
     """Decides on events now, and learns them when their labels have had time to come.
@@ -100,7 +111,7 @@ class LabelJoiner(Stateful):
     transient = (
         *("lock", "_ledger", "_watch", "_counts", "_time_kind", "_stale_run", "_leap_run"),
         *("_rejected", "_reported", "_missing_side", "_serve", "_learn"),
-        *("_monitor", "_bounds", "_imposed", "_log"),
+        *("_monitor", "_bounds", "_imposed", "_log", "_latest"),
     )
     model = Setting(instance_of(ThresholdClassifier, "an ocmo.ThresholdClassifier"), mutable=False)
     window = Setting(DURATION)
@@ -372,7 +383,12 @@ class LabelJoiner(Stateful):
     def _answer(self, event: Pending) -> Decision:
         served = event.served
         label = self.model.labels.pair[event.explored or served.alert]
-        return Decision(label, served.score, served.threshold, event.explored)
+        self._latest = served
+        if served.band is None:
+            return Decision(label, served.score, served.threshold, event.explored)
+        decision = _Banded(label, served.score, served.threshold, event.explored)
+        decision._band = "review" if event.explored else served.band
+        return decision
 
     def _remember(self, id: Hashable, event: Pending) -> None:
         ledger, counts = self._ledger, self._counts
@@ -498,7 +514,8 @@ class LabelJoiner(Stateful):
         _, scores, thresholds, *_ = pending["numbers"].T
         memo = OBSERVED if _needs_no_labels(state["settings"]["model"].rule) else None
         pending |= {"alerts": (scores > thresholds).tolist(), "rule_memos": [memo] * len(scores)}
-        pending["times"] = pending["model_memos"] = [None] * len(scores)
+        pending["times"] = pending["model_memos"] = pending["bands"] = [None] * len(scores)
+        pending["eras"] = [0] * len(scores)
 
 
 def _log_trouble(kind: str, trouble: str) -> None:

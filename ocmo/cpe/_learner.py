@@ -8,6 +8,7 @@ from typing import Any
 from ocmo.base import Scorer
 from ocmo.base.labels import Labels
 from ocmo.common.checks import HASHABLE, Setting, check_weight
+from ocmo.cpe.explanation import Explanation, debugged, explain
 
 
 class Learner(Scorer):
@@ -22,6 +23,13 @@ class Learner(Scorer):
         self.expect(labels, None)
         self._teach(x, positive, check_weight(w), None, kwargs)
         self.labels = labels
+
+    def explain_one(self, x: dict[Any, Any]) -> Explanation:
+        """As `ThresholdClassifier.explain_one`."""
+        return explain(self, None, x, None)
+
+    def debug_one(self, x: dict[Any, Any], decimals: int = 4) -> str:
+        return debugged(self, None, x, decimals)
 
     def _teach(self, x: Any, positive: bool, w: float, memo: Any, kwargs: Mapping[str, Any]) -> Any:
         """Also goes by the name `teach`, until a subclass overrides `learn_one`."""

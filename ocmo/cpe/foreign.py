@@ -20,7 +20,7 @@ from ocmo.common.checks import Allowed
 
 # Every Pipeline has both score_one and predict_proba_one; only isinstance sees its last step.
 MODEL: Allowed[Any] = Allowed(
-    "a river classifier or anomaly detector, or a pipeline that ends in one",
+    "a river classifier or anomaly detector, or a pipeline that ends in one (cpe.Fitted takes others)",
     lambda model: isinstance(model, base.Classifier | base.AnomalyDetector | base.AnomalyFilter),
 )
 _INFINITIES = frozenset([math.inf, -math.inf])

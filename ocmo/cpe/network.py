@@ -148,6 +148,21 @@ def slopes(state: Record, rows: np.ndarray) -> np.ndarray:
     return linear + state["gate"] * (rows["inputs"] @ (state["outputs"] * state["activity"]) - linear)
 
 
+def parts(state: Record, rows: np.ndarray, z: np.ndarray) -> tuple[float, np.ndarray]:
+    """A typical event's margin, and what each feature adds: each unit's change is shared by what fed it."""
+    fed, typical, gate = rows["inputs"] * z[:, None], state["biases"].astype(float), state["gate"]
+    moved, resting = fed.sum(axis=0), np.maximum(typical, 0)
+    passed = np.divide(
+        np.maximum(typical + moved, 0) - resting, moved, out=1.0 * (typical > 0), where=moved != 0
+    )
+    baseline = (1 - gate) * experts.mixed_intercept(state) + gate * (
+        state["offset"] + resting @ state["outputs"]
+    )
+    return float(baseline), (1 - gate) * experts.mixed_weights(state, rows) * z + gate * fed @ (
+        passed * state["outputs"]
+    )
+
+
 class Network(SelfTuning):
     """A small neural network that tunes itself, for classes that no straight line separates.
 
@@ -185,6 +200,9 @@ class Network(SelfTuning):
 
     def configure(self) -> None:
         self.set_fields(seed=self.seed)
+
+    def _parts(self, rows: np.ndarray, z: np.ndarray) -> tuple[float, np.ndarray]:
+        return parts(self._states[0], rows, z)
 
     def strengths(self) -> dict[Hashable, float]:
         """The change in log odds per standardised unit of each feature, averaged over recent events."""

@@ -75,6 +75,13 @@ class HistoryLearner(Learner):
 
     teach = _teach
 
+    def contributions(self, x: Any, memo: Any) -> tuple[float, dict[Hashable, float]]:
+        was_served = type(memo) is dict and "history" in memo
+        seen = (
+            self._history.look(x, memo["at"], memo["history"]) if was_served else self._history.look(x, None)
+        )
+        return self._inner.contributions(seen.event, memo["model"] if was_served else None)
+
     def score_rows(self, batch: Batch) -> np.ndarray:
         return self._inner.score_rows(self._history.replay(Replay.unlabelled(batch), only_looks=True))
 

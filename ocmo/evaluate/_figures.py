@@ -40,3 +40,5 @@ class Figures(Outcome):
     retuned: Outcome | None = None
     daily: dict[str, list[Any]] | None = None
     note: str | None = None
+    money: dict[str, float] | None = None
+    bands: dict[str, dict[str, float]] | None = None

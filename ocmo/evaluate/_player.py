@@ -59,10 +59,8 @@ class Player:
             positives[~chunk.is_blank] = given
             weights = weights * ~chunk.is_blank if missing is None else weights
         with replayer.labelled(labels):
-            replay = Replay(replayer.rows_to_replay(chunk.X), positives, chunk.w)
+            replay = replayer.new_replay(chunk.X, positives, chunk.w, timing and timing.times)
             sources: list[Any] = []
-            if timing:
-                replay.times = timing.times
             if timing and self._clock.is_late:
                 replay.positives = np.where(timing.is_lost, bool(missing), positives)
                 replay, sources = self._scheduled(replay, timing.now, timing.due)
@@ -137,6 +135,8 @@ class Player:
             batch = joined([*(source.rows.take(rows) for source, rows in sources), *(s.rows for s in last)])
         replay = Replay(batch, positives, weights)
         _carry(sources, replay, by_rule=False)
+        if new and "event" in new.memos:
+            replay.memo("event")[len(positives) - len(new.positives) :] = new.memos["event"]
         return replay
 
 

@@ -13,11 +13,13 @@ from ocmo.base.confusion import cell_of, ratio
 from ocmo.classifier import ThresholdClassifier
 from ocmo.common.times import DAY
 from ocmo.evaluate._hindsight import ScoreSummary
+from ocmo.evaluate._money import MISTAKES, Money, cut_at
 from ocmo.evaluate._player import Player, Scored
 from ocmo.evaluate._retuned import RetunedCut
 from ocmo.evaluate.clock import Clock
 from ocmo.evaluate.report import Outcome, Report
-from ocmo.metrics import ConfusionMatrix, Metric
+from ocmo.metrics import F1, AlertBudget, ConfusionMatrix, Cost, Metric
+from ocmo.metrics.names import priced_by, within_budget
 
 _MOST_POINTS = 200
 _FIRST_SPACING = 8
@@ -41,11 +43,18 @@ class Recorder:
 
     def __init__(self, model: ThresholdClassifier, metric: Metric, clock: Clock) -> None:
         self._model, self._metric, self._clock, self.player = model, metric, clock, Player(model, clock)
-        self._summary, self._retuned = ScoreSummary(), RetunedCut(metric)
+        cost, self._objective = priced_by(metric), within_budget(metric)
+        self._money = None if cost is None else Money(cost)
+        # Other cuts know no budget, so for one alone they seek F1.
+        self._sought = (
+            MISTAKES if cost else F1() if isinstance(self._objective, AlertBudget) else self._objective
+        )
+        self._summary, self._retuned = ScoreSummary(), RetunedCut(self._sought)
+        self._bands: dict[str, list[float]] = {}
         self._n, self._spacing = 0, _FIRST_SPACING
         self._points: dict[int, _Point] = {}
-        # The matrices of the model, of 0.5 and of the re-tuned cut: now, and at each point.
-        self._cells = np.zeros((3, 4))
+        # The matrices and costs of the model, of 0.5 and of the re-tuned cut: now, and at each point.
+        self._cells = np.zeros((3, 5))
         self._cells_at: dict[int, np.ndarray] = {}
         self._pairs, self._last = np.zeros(4), np.empty(0, bool)
         self._days: dict[str, collections.Counter[int]] = collections.defaultdict(collections.Counter)
@@ -65,11 +74,17 @@ class Recorder:
             self._points[first + rows.stop] = _Point(self._model.threshold, time)
         scores, alerts = scored.replay.scores[scored.first :], scored.replay.alerts[scored.first :]
         spans = 4 * np.repeat(np.arange(len(stops)), np.diff([0, *stops]))
-        by_span = [
-            np.bincount(spans + _cell(made, scored.positives), scored.weights, 4 * len(stops)).reshape(-1, 4)
-            for made in (alerts, scores > 0.5, self._retuned.decide(scored))
-        ]
-        for stop, cells in zip(stops, np.stack(by_span, axis=1), strict=True):
+        prices, for_retuning = self._money.add(scored) if self._money else (None, scored)
+        by_span = np.zeros((3, len(stops), 5))
+        for tally, made in zip(
+            by_span, (alerts, scores > 0.5, self._retuned.decide(for_retuning)), strict=True
+        ):
+            cell = _cell(made, scored.positives)
+            tally[:, :4] = np.bincount(spans + cell, scored.weights, 4 * len(stops)).reshape(-1, 4)
+            if prices is not None:
+                tally[:, 4] = np.bincount(spans // 4, prices[cell, np.arange(count)], len(stops))
+        self._count_bands(scored)
+        for stop, cells in zip(stops, by_span.swapaxes(0, 1), strict=True):
             self._cells = self._cells_at[first + stop] = self._cells + cells
         self._summary.add(scores, scored.positives, scored.weights)
         labels = np.append(self._last, scored.positives)
@@ -81,6 +96,18 @@ class Recorder:
                 self._days[name].update(
                     dict(zip(*(part.tolist() for part in np.unique_counts(chosen)), strict=True))
                 )
+
+    def _count_bands(self, scored: Scored) -> None:
+        memos = scored.replay.memos
+        decisions = memos.get("served", memos.get("rule")) if "event" in memos else None
+        for served, positive in zip(
+            () if decisions is None else decisions[scored.first :], scored.positives.tolist(), strict=False
+        ):
+            if served.band:
+                self._bands.setdefault(served.band, [0, 0])[positive] += 1
+
+    def _value(self, cells: Any) -> float:
+        return float(ratio(cells[4], sum(cells[:4]))) if self._money else self._metric.at(*cells[:4])
 
     def finish(self, name: str) -> Report:
         if self._n == 0:
@@ -100,6 +127,15 @@ class Recorder:
             curve=curve,
             retuned=self._outcome(self._retuned.threshold, retuned),
             daily=self._daily(),
+            money=None
+            if self._money is None
+            else {"spent": float(learned[4]), "saved": self._money.without_alerts - float(learned[4])},
+            bands={
+                band: {"events": sum(self._bands[band]), "positives": self._bands[band][1]}
+                for band in ("allow", "review", "block")
+                if band in self._bands
+            }
+            or None,
             note=_FLATTERS if not self._clock.is_late and self._has_runs() else None,
         )
 
@@ -110,17 +146,17 @@ class Recorder:
         return both >= 10 and correlation > max(_RUN_CORRELATION, _RUN_ERRORS / math.sqrt(self._n))
 
     def _history(self) -> dict[str, list[Any]]:
-        so_far, metric = np.array(list(self._cells_at.values())), self._metric
+        so_far = np.array(list(self._cells_at.values()))
         rolling, reach = so_far.copy(), math.ceil(_ROLLING_SHARE * len(so_far))
-        rolling[reach:] = np.maximum(so_far[reach:] - so_far[:-reach], 0)
+        rolling[reach:] = np.maximum(so_far[reach:] - so_far[:-reach], [0, 0, 0, 0, -np.inf])
         history: dict[str, list[Any]] = {
             "n": list(self._points),
             "threshold": [point.threshold for point in self._points.values()],
         }
         for prefix, cells in ("", so_far), ("rolling_", rolling):
             for column, name in enumerate(["value", "fixed_value", "retuned_value"]):
-                history[prefix + name] = [metric.at(*matrix) for matrix in cells[:, column].tolist()]
-            matrices = [ConfusionMatrix.of(*matrix) for matrix in cells[:, 0]]
+                history[prefix + name] = list(map(self._value, cells[:, column].tolist()))
+            matrices = [ConfusionMatrix.of(*matrix) for matrix in cells[:, 0, :4]]
             for rate in "precision", "recall", "fpr", "alert_rate":
                 history[prefix + rate] = [getattr(matrix, rate) for matrix in matrices]
         if self._days:
@@ -144,22 +180,30 @@ class Recorder:
 
     def _hindsight(self) -> tuple[Outcome, dict[str, list[float]]]:
         """The best fixed threshold, and the metric at a spread of others."""
-        _, tp, fp, values, best = search = self._summary.search(self._metric)
+        _, tp, fp, values, best = search = self._summary.search(self._sought)
+        if self._money:
+            best = cut_at(search, self._money.best_threshold())
+
+        def cells_at(cut: int) -> list[float]:
+            spent = self._money.spent_at(search.threshold(cut)) if self._money else 0.0
+            return [tp[cut], fp[cut], max(tp[-1] - tp[cut], 0), max(fp[-1] - fp[cut], 0), spent]
+
         # Evenly through each class, which puts points where the metric moves.
         shares = np.linspace(0, 1, _MOST_POINTS // 2)
         spread = [np.searchsorted(side, shares * side[-1]) for side in (tp, fp)]
         cuts = np.unique(np.concatenate([*spread, [best]]))[::-1]
         curve = {
             "threshold": [search.threshold(cut) for cut in cuts],
-            "value": values[cuts].tolist(),
+            "value": values[cuts].tolist()
+            if self._sought is self._metric and not isinstance(self._metric, Cost)
+            else [self._value(cells_at(cut)) for cut in cuts],
             "precision": [float(ratio(tp[cut], tp[cut] + fp[cut])) for cut in cuts],
             "recall": [float(ratio(tp[cut], tp[-1])) for cut in cuts],
         }
-        cells = [tp[best], fp[best], tp[-1] - tp[best], fp[-1] - fp[best]]
-        return self._outcome(search.threshold(best), cells), curve
+        return self._outcome(search.threshold(best), cells_at(best)), curve
 
     def _outcome(self, threshold: float, cells: Any) -> Outcome:
-        return Outcome(threshold, self._metric.at(*cells), ConfusionMatrix.of(*cells))
+        return Outcome(threshold, self._value(cells), ConfusionMatrix.of(*cells[:4]))
 
 
 def _cell(alerts: np.ndarray, positives: np.ndarray) -> np.ndarray:

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from ocmo.common.text import aligned_columns, count, printable, short_number
 from ocmo.evaluate._figures import Figures, Outcome
-from ocmo.metrics import Goal, RecallAtFPR
+from ocmo.metrics import AlertBudget, Goal, RecallAtFPR
 from ocmo.metrics.names import name_of
 
 
@@ -47,8 +47,28 @@ def _rows(reports: Sequence[Figures]) -> list[list[str]]:
     return rows
 
 
+def _remarks(reports: Sequence[Figures]) -> list[str]:
+    remarks = []
+    for report in reports:
+        name = f"{printable(report.name)}: " if len(reports) > 1 else ""
+        if report.money:
+            spent, saved = report.money["spent"], report.money["saved"]
+            remarks.append(f"{name}Spent {spent:,.2f}, which saves {saved:,.2f} against no alerts.")
+        if report.bands:
+            shares = (
+                f"{band} {cells['events']:,} ({cells['positives'] / cells['events']:.1%} positive)"
+                for band, cells in report.bands.items()
+            )
+            remarks.append(f"{name}Bands: {', '.join(shares)}.")
+        if isinstance(report.metric, AlertBudget) and report is reports[-1]:
+            remarks.append("The three other cuts keep to no budget, and seek its objective or else F1.")
+    return [*remarks, *filter(None, [reports[0].note])]
+
+
 def as_text(reports: Sequence[Figures]) -> str:
-    note = textwrap.wrap(reports[0].note or "", 100, break_on_hyphens=False)
+    note = [
+        line for remark in _remarks(reports) for line in textwrap.wrap(remark, 100, break_on_hyphens=False)
+    ]
     return "\n".join([_caption(reports[0]), aligned_columns(_rows(reports)), *note])
 
 
@@ -61,5 +81,5 @@ def as_html(reports: Sequence[Figures]) -> str:
         # Outside <code>, a notebook would read text between dollar signs as TeX.
         name = f'<th style="text-align:left;{style}"><code>{html.escape(title.strip())}</code></th>'
         lines.append(f"<tr>{name}{''.join(f'<td>{cell}</td>' for cell in cells)}</tr>")
-    note = [f"<p>{html.escape(reports[0].note)}</p>"] if reports[0].note else []
+    note = [f"<p>{html.escape(remark)}</p>" for remark in _remarks(reports)]
     return "\n".join([*lines, "</table>", *note])

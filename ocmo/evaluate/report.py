@@ -54,6 +54,9 @@ class Report(_Shown, Figures):
         `alert_rate`. With `rolling_` before it, each of those covers the last tenth of the run.
     daily, note
         Lists `day`, `events` and `alerts`, if there are times; and a caveat on the figures, or None.
+    money, bands
+        For a cost that names a feature, what was `spent` and `saved` against no alerts; and under `Bands`,
+        each band's `events` and `positives`. Otherwise None.
     curve
         Lists `threshold`, `value`, `precision` and `recall`, for about 200 fixed thresholds.
     """
@@ -70,6 +73,7 @@ class Report(_Shown, Figures):
             "retuned": self.retuned and self.retuned._figures(self.metric),
             "daily": self.daily and {name: list(values) for name, values in self.daily.items()},
             "note": self.note,
+            **{name: part for name, part in {"money": self.money, "bands": self.bands}.items() if part},
             "history": {name: list(values) for name, values in self.history.items()},
             "curve": {name: list(values) for name, values in self.curve.items()},
         }

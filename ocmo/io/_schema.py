@@ -158,7 +158,8 @@ class Schema:
 
     def _assign(self, name: str) -> None:
         options = self._options
-        if options.score is not None or self._is_among(name, self._reserved):
+        is_spare = options.score is not None and name not in options.beside_score
+        if is_spare or self._is_among(name, self._reserved):
             return
         earlier = self._earlier.matching(name)
         # A name that the earlier file spelt exactly so is not up for a loose match.

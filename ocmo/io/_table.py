@@ -99,7 +99,7 @@ class Table:
                 warn(self._name, doubt)
         if options.score is not None:
             scores = self._bounded("score", options.score, asked(options.score), -MAX_VALUE, MAX_VALUE)
-            features = {options.score: pa.array(scores)}
+            features[options.score] = pa.array(scores)
         w = (
             np.ones(cells.n_rows)
             if weight is None

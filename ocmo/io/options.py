@@ -43,6 +43,7 @@ class Options:
     like: Mapping[str, Any]
     blank_labels: bool
     dates: bool
+    beside_score: tuple[str, ...]
     constants: Mapping[str, str | None]
 
     def __post_init__(self) -> None:

@@ -44,6 +44,8 @@ class Source:
         features, unless they were in `like`.
     score
         The only feature: a column of numbers, none missing, under the name given here.
+    beside_score
+        Columns that stay features even then, since the rule reads them.
     rows
         The size of every chunk but the last. By default a chunk is about a MiB of the file.
     like
@@ -79,6 +81,7 @@ class Source:
         dates: bool = False,
         keep: Names = (),
         score: str | None = None,
+        beside_score: Names = (),
         rows: int | None = None,
         like: Mapping[str, Any] | None = None,
         labelled: bool | None = True,
@@ -110,6 +113,7 @@ class Source:
             like=like,
             blank_labels=blank_labels,
             dates=dates,
+            beside_score=names(beside_score),
             constants=constants or {},
         )
         self._targets = self._new_targets()

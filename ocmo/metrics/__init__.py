@@ -1,12 +1,12 @@
 """What is optimised: the confusion matrix, and metrics of it. Each is also a river metric."""
 
 from ocmo.base import ConfusionMatrix, Metric
+from ocmo.metrics.budget import AlertBudget
 from ocmo.metrics.builtin import (
     F1,
     MCC,
     Accuracy,
     BalancedAccuracy,
-    Cost,
     FBeta,
     GMean,
     HMean,
@@ -14,6 +14,7 @@ from ocmo.metrics.builtin import (
     MinRate,
     QMean,
 )
+from ocmo.metrics.cost import Cost
 from ocmo.metrics.custom import Custom
 from ocmo.metrics.goals import AlertRate, Goal, PrecisionAtRecall, RecallAtFPR, RecallAtPrecision
 
@@ -21,6 +22,7 @@ __all__ = [
     "F1",
     "MCC",
     "Accuracy",
+    "AlertBudget",
     "AlertRate",
     "BalancedAccuracy",
     "ConfusionMatrix",

@@ -8,6 +8,7 @@ from ocmo.base import ConfusionMatrix
 from ocmo.common.checks import Setting, number
 from ocmo.metrics import formulas
 from ocmo.metrics.base import Formula
+from ocmo.metrics.cost import Cost as Cost  # Pickles of the first release look for it here.
 
 
 class FBeta(Formula):
@@ -93,36 +94,3 @@ class MCC(Formula):
 
     code = formulas.MCC
     _fmt = ".4f"
-
-
-class Cost(Formula):
-    """The mean cost of an event, where a false alarm costs `fp` and a miss `fn`. Lower is better.
-
-    On calibrated probabilities the best threshold is `fp / (fp + fn)`.
-
-    Examples
-    --------
-    >>> from ocmo import metrics
-    >>> metrics.Cost(fp=1, fn=4).value(tp=5, fp=10, fn=5, tn=80)
-    0.3
-    """
-
-    code = formulas.COST
-    _fmt = ",.6f"
-    fp = Setting(number(0, 1e50, ends="(]"), mutable=False)
-    fn = Setting(number(0, 1e50, ends="(]"), mutable=False)
-
-    def __init__(
-        self, fp: float = 1.0, fn: float = 1.0, *, cm: ConfusionMatrix | None = None, pos_val: Any = None
-    ) -> None:
-        super().__init__(cm=cm, pos_val=pos_val)
-        self.fp = fp
-        self.fn = fn
-
-    @property
-    def parameters(self) -> tuple[float, float]:
-        return self.fp, self.fn
-
-    @property
-    def bigger_is_better(self) -> bool:
-        return False

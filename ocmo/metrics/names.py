@@ -1,8 +1,7 @@
-"""From whatever names a metric (a string, a river metric, one of ours) to a metric of our own."""
+"""Metrics and budgets by name, and the names of them."""
 
 from __future__ import annotations
 
-import difflib
 import re
 from typing import Any
 
@@ -11,74 +10,23 @@ from river import metrics as river_metrics
 from ocmo.base import Metric
 from ocmo.common.checks import Allowed
 from ocmo.metrics import builtin, goals
+from ocmo.metrics._spellings import BY_NAME, GOALS, as_metric
+from ocmo.metrics.budget import AlertBudget
+from ocmo.metrics.cost import Cost
 from ocmo.metrics.custom import Custom
 
 MetricLike = str | river_metrics.base.Metric
 
-_BY_NAME: dict[str, type[Metric]] = {
-    "f1": builtin.F1,
-    "jaccard": builtin.Jaccard,
-    "gmean": builtin.GMean,
-    "hmean": builtin.HMean,
-    "qmean": builtin.QMean,
-    "minrate": builtin.MinRate,
-    "balancedaccuracy": builtin.BalancedAccuracy,
-    "accuracy": builtin.Accuracy,
-    "mcc": builtin.MCC,
-}
-_GOALS: dict[str, Any] = {
-    "recall@precision": goals.RecallAtPrecision,
-    "precision@recall": goals.PrecisionAtRecall,
-    "recall@fpr": goals.RecallAtFPR,
-    "alertrate": goals.AlertRate,
-}
-_ALIASES = {"min": "minrate", "geometricmean": "gmean"}
 _READABLE = {"minrate": "min_rate", "balancedaccuracy": "balanced_accuracy", "alertrate": "alert_rate"}
-_NUMBER = r"(\d*\.?\d+(?:e[-+]?\d+)?)"
-_SUPPORTED = (
-    "'f1', 'f2' (or any F-beta), 'jaccard', 'gmean', 'hmean', 'qmean', 'min_rate', 'balanced_accuracy', "
-    "'accuracy', 'mcc', 'cost@fp=1,fn=4', 'recall@precision=0.9', 'precision@recall=0.9', "
-    "'recall@fpr=0.01', 'alert_rate=0.01', and metrics.Custom for any function of the confusion matrix"
-)
-_TRIVIAL = {
-    "recall": "recall alone is best with alerts for all: use metrics.RecallAtPrecision or RecallAtFPR",
-    "precision": "precision alone is best with almost no alerts: use metrics.PrecisionAtRecall",
-}
-
-
-def _from_name(name: str, shown: str, pos_val: Any = None) -> Metric:
-    spelling = re.sub(r"(?<!\de)-|[\s_]", "", name.lower())
-    spelling = _ALIASES.get(spelling, spelling)
-    if spelling in _BY_NAME:
-        return _BY_NAME[spelling](pos_val=pos_val)
-    if match := re.fullmatch(f"f{_NUMBER}", spelling):
-        return builtin.FBeta(float(match[1]))
-    if match := re.fullmatch(f"cost@(f[pn])={_NUMBER}(?:,(?!\\1)(f[pn])={_NUMBER})?", spelling):
-        return builtin.Cost(**{match[at]: float(match[at + 1]) for at in (1, 3) if match[at]})  # type: ignore[arg-type]
-    if (match := re.fullmatch(f"(.+)={_NUMBER}", spelling)) and match[1] in _GOALS:
-        return _GOALS[match[1]](float(match[2]))
-    if spelling in _TRIVIAL:
-        raise ValueError(_TRIVIAL[spelling])
-    near = difflib.get_close_matches(spelling, [*_BY_NAME, *(f"{goal}=..." for goal in _GOALS)])
-    hint = f" Did you mean {' or '.join(map(repr, near))}?" if near else ""
-    raise ValueError(f"no threshold can be learned for {shown}.{hint} Supported: {_SUPPORTED}")
+_BUDGET = re.compile(r"\balerts\s*=\s*(\d+)\s*/\s*(\d*\.?\d*)\s*([smhd]?)\b", re.IGNORECASE)
 
 
 def as_objective(metric: Any) -> Metric:
     """A metric that belongs to the caller alone, so the one given is never updated."""
-    if isinstance(metric, Metric):
-        return metric.clone()
-    if isinstance(metric, str):
-        return _from_name(metric, repr(metric))
-    if isinstance(metric, river_metrics.base.Metric):
-        pos_val = getattr(metric, "pos_val", True)
-        pos_val = None if pos_val is True else pos_val  # river's default says nothing about the labels.
-        if type(metric) is river_metrics.FBeta:
-            return builtin.FBeta(metric.beta, pos_val=pos_val)
-        return _from_name(type(metric).__name__, type(metric).__name__, pos_val)
-    if isinstance(metric, type):
-        raise TypeError(f"metric must be an instance: write {metric.__name__}() for {metric.__name__}")
-    raise TypeError(f"metric must be a name or a metric, got {metric!r}. Supported: {_SUPPORTED}")
+    if isinstance(metric, str) and (match := _BUDGET.search(metric)):
+        rest = (metric[: match.start()] + metric[match.end() :]).strip(" +,;")
+        return AlertBudget(int(match[1]), f"{match[2] or 1}{match[3]}", as_objective(rest) if rest else None)
+    return as_metric(metric)
 
 
 METRIC: Allowed[Any] = Allowed("a metric", lambda _: True, as_objective)
@@ -88,12 +36,38 @@ def name_of(metric: Metric) -> str:
     """The name that `as_objective` turns into this metric; for a user's, that of its function or class."""
     if isinstance(metric, Custom):
         return getattr(metric.function, "__name__", "custom")
+    if isinstance(metric, AlertBudget):
+        unit, size = next(
+            unit
+            for unit in [("d", 86_400), ("h", 3600), ("m", 60), ("s", 1)]
+            if unit[1] == 1 or not metric.per % unit[1]
+        )
+        budget = f"alerts={metric.n}/{metric.per / size:.12g}{unit}"
+        return budget if metric.objective is None else f"{name_of(metric.objective)}+{budget}"
     if metric.code is None:
         return type(metric).__name__
     if isinstance(metric, builtin.FBeta):
         return f"f{metric.beta:.12g}"
-    if isinstance(metric, builtin.Cost):
-        return f"cost@fp={metric.fp:.12g},fn={metric.fn:.12g}"
-    name = next(name for name, named in (_BY_NAME | _GOALS).items() if isinstance(metric, named))
+    if isinstance(metric, Cost):
+        prices = {cell: price for cell in ("tp", "fp", "fn", "tn") if (price := getattr(metric, cell))}
+        return "cost@" + ",".join(
+            f"{cell}={p if isinstance(p, str) else format(p, '.12g')}" for cell, p in prices.items()
+        )
+    name = next(name for name, named in (BY_NAME | GOALS).items() if isinstance(metric, named))
     name = _READABLE.get(name, name)
     return f"{name}={metric.parameters[0]:.12g}" if isinstance(metric, goals.Goal) else name
+
+
+def priced_by(metric: Any) -> Cost | None:
+    """The cost that depends on features, if that is what a metric comes to."""
+    metric = within_budget(metric)
+    return metric if isinstance(metric, Cost) and metric.features else None
+
+
+def within_budget(metric: Any) -> Any:
+    return within_budget(metric.objective) if isinstance(metric, AlertBudget) and metric.objective else metric
+
+
+def needs_events(metric: Any) -> bool:
+    """Whether a rule for it must see more of an event than its score."""
+    return isinstance(metric, AlertBudget) or priced_by(metric) is not None

@@ -185,6 +185,19 @@ def long_run_scores(rule: Adaptive) -> tuple[np.ndarray, np.ndarray] | None:
     )
 
 
+def label_lag(rule: Adaptive) -> int:
+    """How many other labels come, on average, between a decision and its own."""
+    return round(min(max(rule._get("lag"), 0), 1e9))
+
+
+def recent_bins(rule: Adaptive) -> tuple[np.ndarray, np.ndarray]:
+    """The thresholds between its bins, and in each bin the number of negatives and of positives."""
+    state, memory = _memory_to_read(rule, _odds.TRACKED + 1)
+    count, unit = _sketch.bin_count(state), formulas.ratio(state.weight_seen, state.events) or 1.0
+    low, high = state.low[:count], state.high[:count]
+    return high[:-1] / 2 + low[1:] / 2, state.mass[memory, :count].astype(float) / unit
+
+
 def _memory_to_read(rule: Adaptive, shortest: int) -> tuple[Any, int]:
     state = rule._states.copy().view(np.recarray)[0]
     unit = formulas.ratio(state.weight_seen, state.events)

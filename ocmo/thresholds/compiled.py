@@ -19,10 +19,11 @@ from ocmo.base import ConfusionMatrix, Metric, Rule, Served
 from ocmo.base.confusion import cell_of
 from ocmo.base.labels import Labels
 from ocmo.base.served import Replay
-from ocmo.base.state import Names
+from ocmo.base.state import RESTORING, Names
 from ocmo.common.checks import Setting
 from ocmo.metrics import Goal, formulas
-from ocmo.metrics.names import METRIC, MetricLike
+from ocmo.metrics.names import METRIC, MetricLike, name_of, needs_events
+from ocmo.metrics.smoothness import jumps
 from ocmo.thresholds._kernels import LEARN, NO_MEMO, OBSERVE, OBSERVED, SETTLE, RuleKernels
 
 _CELLS = ("tp", "fp", "fn", "tn")
@@ -80,6 +81,11 @@ class CompiledRule(Rule):
     def configure(self) -> None:
         metric: Any = self.metric
         rule, name = type(self).__name__, type(metric).__name__
+        if needs_events(metric):
+            raise ValueError(
+                f"{rule} sees only scores, and {name_of(metric)} needs more of each event: give it as "
+                "ThresholdClassifier's metric, which picks the rule for it"
+            )
         if self._f_measures_only and metric.code not in (formulas.F_BETA, formulas.JACCARD):
             raise ValueError(
                 f"{rule} optimises F1, FBeta and Jaccard, not {name}; Adaptive takes any metric or goal"
@@ -87,6 +93,11 @@ class CompiledRule(Rule):
         if isinstance(metric, Goal) and not self._takes_goals:
             raise ValueError(
                 f"{rule} optimises any metric with a gradient, not the goal {name}; Adaptive takes goals"
+            )
+        if metric.code is None and not RESTORING.get() and jumps(metric):
+            raise ValueError(
+                f"{rule} follows a metric's gradient, and {name_of(metric)} jumps, as one with a hard "
+                "constraint does: use a goal such as metrics.RecallAtPrecision, a budget, or a smooth penalty"
             )
         vars(self).pop("_take", None)  # Another metric may need other kernels.
         self._calls_back = metric.code is None

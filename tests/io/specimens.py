@@ -28,6 +28,9 @@ def untrained():
         *(cpe.Logistic(), cpe.Network(), cpe.AveragedSGD(hash_bits=6), cpe.Pegasos(0.01, loss="hinge")),
         *(cpe.Calibrated(cpe.Pegasos(0.01)), cpe.Precomputed("a")),
         *(cpe.Boosted(hash_bits=8), cpe.WithHistory(cpe.Logistic())),
+        *(cpe.Rescaled(cpe.Logistic(), [0, 1], [0.2, 0.6]), cpe.Fitted(len), metrics.AlertBudget(3, 10)),
+        *(thresholds.Priced("cost@fp=1,fn=4"), thresholds.Budgeted("alerts=3/10")),
+        *(thresholds.Bands("f2", "f0.5"), thresholds.Segmented("shop")),
         *(thresholds.Adaptive(), thresholds.OCMO(), thresholds.FOFO(), thresholds.OFO(), thresholds.OMMA()),
         *(
             thresholds.Fixed(0.3),
@@ -60,7 +63,12 @@ def _step(thing, row, learn):
             return thing.model.score_one(x) + thing.stats()["pending"]
         thing.label(row + 1 - row % 2 * 4, y, row)
         return thing.decide(row, x, row).score
-    if isinstance(thing, thresholds.Rule):
+    if isinstance(thing, thresholds.Budgeted):
+        answer, update = (
+            thing.threshold + thing.confusion.tp,
+            lambda: thing.settle(score, label, 1.0, thing.serve(score, 1.0, row)),
+        )
+    elif isinstance(thing, thresholds.Rule):
         answer, update = thing.threshold + thing.confusion.tp, lambda: thing.update(score, label)
     elif hasattr(thing, "score_one"):
         answer, update = thing.score_one(x) + getattr(thing, "threshold", 0), lambda: thing.learn_one(x, y)

@@ -79,7 +79,7 @@ def whole_state(thing):
 def test_every_released_format_opens_whole(folder):
     pickled = pickle.loads((folder / "all.pickle").read_bytes())
     for name, answers in json.loads((folder / "answers.json").read_text()).items():
-        thing = ocmo.load(folder / f"{name}.ocmo", allow_pickle=name == "Custom")
+        thing = ocmo.load(folder / f"{name}.ocmo", allow_pickle=name in ("Custom", "Fitted"))
         assert type(thing).__name__ == name
         assert whole_state(thing) == whole_state(pickled[name])
         assert specimens.answers(thing) == pytest.approx(answers, rel=1e-5), name

@@ -220,6 +220,6 @@ def _learn(models: PerKey, table: pa.Table) -> None:
     X = as_keyed(table.select([name for name in table.column_names if name[:1] != "\0"]), len(y))
     for code, start, stop in _groups(codes[order]):
         timing = (
-            {"at": by_time[0][order[start:stop]]} if by_time and Replayer(models.template).reads_times else {}
+            {"at": by_time[0][order[start:stop]]} if by_time and Replayer(models.template).wants_times else {}
         )
         models[keys[code]].learn_many(X.rows(start, stop), Sides(y[start:stop]), w[start:stop], **timing)

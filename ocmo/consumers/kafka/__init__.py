@@ -43,6 +43,7 @@ def consume_kafka(
     exactly_once: bool = False,
     shared: bool = False,
     control: bool = False,
+    explain: int = 0,
     metrics_port: int | None = None,
     metrics_host: str = "127.0.0.1",
     **quix: Any,
@@ -54,7 +55,7 @@ def consume_kafka(
 
     Parameters
     ----------
-    joiner, checkpoint_every, start, positive, max_live, allow_pickle, metrics_port, metrics_host
+    joiner, checkpoint_every, start, positive, max_live, allow_pickle, explain, metrics_port, metrics_host
         As for `consume`.
     broker, topic
         The bootstrap servers, and the topic that holds both the events and the labels.
@@ -77,7 +78,7 @@ def consume_kafka(
     quix
         Further arguments for `quixstreams.Application`.
     """
-    handler = Handler(joiner, start, positive, shared)
+    handler = Handler(joiner, start, positive, shared, explain)
     max_live = integer(1).check("consume_kafka: max_live", max_live)
     quix["commit_interval"] = POSITIVE.check("consume_kafka: checkpoint_every", checkpoint_every)
     topics = topic, output or f"{topic}-decisions", dead_letters or f"{topic}-dead-letters"

@@ -36,6 +36,7 @@ def consume(
     allow_pickle: bool = False,
     shared: bool = False,
     control: bool = False,
+    explain: int = 0,
     keep_checkpoints: int = 3,
     metrics_port: int | None = None,
     metrics_host: str = "127.0.0.1",
@@ -69,6 +70,8 @@ def consume(
         Keep one model for all keys, under the key "", and give it each event's key as the feature "@key".
     control
         Obey the control messages among the others, which pin, clamp and release the threshold.
+    explain
+        Give each alert up to this many reasons.
     keep_checkpoints
         How many earlier checkpoints to keep beside it, as NAME.1 and so on: one for each start and each hour.
     metrics_port, metrics_host
@@ -84,7 +87,7 @@ def consume(
     >>> models["shop"].stats()["pending"]
     1
     """
-    handler, batches = Handler(joiner, start, positive, shared), line_batches(messages)
+    handler, batches = Handler(joiner, start, positive, shared, explain), line_batches(messages)
     every = number(0).check("consume: checkpoint_every", checkpoint_every)
     kept = integer(0, 100).check("consume: keep_checkpoints", keep_checkpoints)
     writers = (

@@ -27,7 +27,7 @@ _NETWORK, _CAUTIOUS, _BOLD, _FORGETFUL = (tuple(shares.tolist()) for shares in M
 # Until the labels say otherwise the network leads, since it needs the fewest.
 _PRIOR = tuple((np.exp(3 * MIXES[:, 0]) / np.exp(3 * MIXES[:, 0]).sum()).tolist())
 _EVIDENCE, _SHARE = 0.07, 1e-5  # The power of a label's likelihood, and the trust that is shared out.
-_MAX_MARGIN, _MAX_WEIGHT = 20.0, 20.0
+MAX_MARGIN, _MAX_WEIGHT = 20.0, 20.0
 
 MEMO: Fields = [*experts.MEMO, ("served_margins", "f4", (1 + FORESTS,))]
 STATE: Fields = [
@@ -47,7 +47,7 @@ def _mixes(margins: Margins) -> Lanes:
 @step
 def _rounded(margin: float) -> float:
     """As a memo keeps it."""
-    return float64(np.float32(min(max(margin, -_MAX_MARGIN), _MAX_MARGIN)))
+    return float64(np.float32(min(max(margin, -MAX_MARGIN), MAX_MARGIN)))
 
 
 @step

@@ -20,10 +20,13 @@ from ocmo.cpe._table import FeatureTable, SparseRows
 from ocmo.cpe._tuning import SelfTuning
 from ocmo.cpe.boosted import _blend as blend
 from ocmo.cpe.boosted import _layout as layout
+from ocmo.cpe.boosted._bins import LARGEST
 from ocmo.cpe.boosted._columns import TREES_ONLY, slot_of
-from ocmo.cpe.boosted._reasons import contributions, recent_bins
+from ocmo.cpe.boosted._reasons import parts, recent_bins
 from ocmo.cpe.kernels import LearnerKernels
 from ocmo.features.watch import Watch
+
+_ROWS_FOR_STRENGTHS, _TYPICAL_ROWS = 2048, 128
 
 
 class _Table(FeatureTable):
@@ -95,14 +98,54 @@ class TreesAndNetwork(SelfTuning):
         state, strengths = self._states[0], {}
         rows = self._table.rows[state["homes"] % len(self._table.rows)]
         own = np.abs(network.slopes(state, rows)) * np.sqrt(np.clip(state["presence"], 0, 1))
-        sizes = state["shares"][0] * own + (
-            contributions(state, recent_bins(state)).std(axis=0) if state["n_rows"] else 0
-        )
+        bins, sizes = recent_bins(state, _ROWS_FOR_STRENGTHS), state["shares"][0] * own
+        if len(bins):
+            by_forest = [
+                parts(state, forest, bins, np.ones(len(bins)))[1] for forest in range(layout.FORESTS)
+            ]
+            sizes += np.tensordot(state["shares"][1:], by_forest, 1).std(axis=0)
         for owner, size in zip(state["owners"].tolist(), sizes.tolist(), strict=True):
             if ~owner in self._names:
                 key, category = self._names[~owner]
                 strengths[key if category is None else (key, category)] = size
         return strengths
+
+    def _row_of(self, key: Hashable, category: str | None) -> int:
+        return slot_of(self._table.rows, self._table.slot(key, category))
+
+    def contributions(self, x: Any, memo: Any) -> tuple[float, dict[Hashable, float]]:
+        """For the trees a typical event is the mean of the last few labelled ones."""
+        state, event = self._states[0], self._readable(x)
+        rows, z = self._standardised(event)
+        z[list(event).index(TREES_ONLY) if TREES_ONLY in event else len(z) :] = 0
+        own_baseline, own = network.parts(state, rows, z)
+        columns, row = rows["column"] % layout.COLUMNS, np.zeros(layout.COLUMNS, np.uint8)
+        values = np.clip(
+            [1.0 if isinstance(value, str) else value for value in event.values()], -LARGEST, LARGEST
+        ).astype(np.float32)
+        is_present = (columns > 0) & ~np.isnan(values)
+        row[columns[is_present]] = np.minimum(
+            1 + (values[:, None] > state["cuts"][columns]).sum(axis=1), layout.BINS - 1
+        )[is_present]
+        bins = np.vstack([row, recent_bins(state, _TYPICAL_ROWS)])
+        baseline, by_entry, by_column = 0.0, np.zeros(len(event)), np.zeros(layout.COLUMNS)
+        for member, share in enumerate(state["shares"]):
+            if is_forest := member > 0 and state["fits"][member - 1] > 0:
+                typical, found = parts(state, member - 1, bins, np.append(1e-9, np.ones(len(bins) - 1)))
+            start, sizes = (typical, found[0]) if is_forest else (own_baseline, own)
+            # The blend clips a member's margin.
+            kept = (
+                (np.clip(start + sizes.sum(), -blend.MAX_MARGIN, blend.MAX_MARGIN) - start) / sizes.sum()
+                if abs(sizes.sum()) > 1e-9
+                else 1.0
+            )
+            baseline += share * start
+            (by_column if is_forest else by_entry)[:] += share * kept * sizes
+        found_by_key = dict(zip(event, by_entry.tolist(), strict=True))
+        for column in np.flatnonzero(by_column):
+            key = self._names.get(~int(state["owners"][column]), (TREES_ONLY, None))[0]
+            found_by_key[key] = found_by_key.get(key, 0.0) + float(by_column[column])
+        return float(baseline), found_by_key
 
     def settle_down(self) -> tuple[np.ndarray, np.ndarray] | None:
         if (found := super().settle_down()) is not None:
