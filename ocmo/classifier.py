@@ -242,7 +242,7 @@ class ThresholdClassifier(Stateful, base.Wrapper[Any], base.MiniBatchClassifier)
     def _for_policy(self, x: Any, at: float | None, is_real: bool) -> Any:
         """The event as the rule reads it, checked. It may read a feature that the model is not given."""
         assert self._policy
-        event = {**x, **self.features.transform_one(x)} if self.features and self._policy.reads else x
+        event = Replayer(self).as_read(x) if self.features and self._policy.reads else x
         self._policy.check(event, at, is_real)
         return event
 

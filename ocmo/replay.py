@@ -47,6 +47,10 @@ class Replayer:
     def rule_reads(self) -> tuple[Hashable, ...]:
         return self._model._policy.reads if self._model._policy else ()
 
+    def as_read(self, x: Any) -> Any:
+        """An event's features, and beside them those that its reader leaves out."""
+        return x if self._model.features is None else {**x, **self._model.features.transform_one(x)}
+
     def _for_policy(self, batch: Batch, times: np.ndarray | None, is_real: bool) -> list[dict[Any, Any]]:
         """Of each row, the features that the rule reads. All are checked before any is learned."""
         names, events = self.rule_reads, []

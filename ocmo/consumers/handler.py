@@ -19,13 +19,13 @@ from ocmo.consumers._metrics import Metrics
 from ocmo.consumers._monitor import LOOKS_LIKE_MILLISECONDS
 from ocmo.consumers.joiner import Decision, LabelJoiner
 from ocmo.consumers.per_key import PerKey
+from ocmo.features.watch import KEY_FEATURE
 from ocmo.io.targets import Targets
 from ocmo.persist import saved
 
 logger = logging.getLogger("ocmo.consumers")
 
 _SECONDS_BETWEEN_LOGS = 60
-_KEY_FEATURE = "@key"
 _UNWATCHED = contextlib.nullcontext()
 _STARTS = ThresholdClassifier | LabelJoiner
 
@@ -140,7 +140,7 @@ class Handler:
         start = time.perf_counter() if self.metrics else 0.0
         try:
             positive = y is not None and self._is_positive(y)
-            x = {**x, _KEY_FEATURE: key} if self.shared and x is not None else x
+            x = {**x, KEY_FEATURE: key} if self.shared and x is not None else x
             answer = None if x is None else joiner.decide(name, x, at)
             more = (
                 None

@@ -1,7 +1,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -42,7 +42,7 @@ class Fitted(Learner):
     True
     """
 
-    transient = ("_call", "_names", "_positive")
+    transient = ("_call", "_names", "_categories", "_positive")
     vectorised, learns = True, False
     model: Setting[Any] = Setting(
         Allowed(
@@ -68,12 +68,13 @@ class Fitted(Learner):
         if hasattr(model, "fit") and hasattr(model, "predict_proba") and not hasattr(model, "classes_"):
             raise ValueError(f"Fitted: this {type(model).__name__} has not been fitted")
         if hasattr(model, "classes_"):
-            self.labels, sides = self.labels.read_many(np.asarray(model.classes_), len(model.classes_))
+            _, sides = self.labels.read_many(np.asarray(model.classes_), len(model.classes_))
             if len(sides) != 2 or sides.sum() != 1:
                 raise ValueError(
                     f"Fitted: one of two classes must be positive, and the model has {list(model.classes_)}"
                 )
             self._positive = int(sides.argmax())
+        self._categories = _categorical_places(model)
 
     def score_one(self, x: Any, **kwargs: Any) -> float:
         return float(
@@ -82,8 +83,25 @@ class Fitted(Learner):
             )[0]
         )
 
+    def _own_names(self, given: Iterable[Any]) -> list[Any] | None:
+        """The model's features as the input spells them: LightGBM turns a space into an underscore."""
+        if self.columns or self._names is None:
+            return self.columns
+        spelt = {str(key).replace(" ", "_"): key for key in given} | {key: key for key in given}
+        return [spelt.get(name, name) for name in self._names]
+
+    def _typed(self, frame: Any) -> Any:
+        """Boosters take strings only as categories, and a category must be one even where it is missing."""
+        strings = frame.select_dtypes(exclude=["number", "bool", "datetime", "datetimetz"]).columns
+        blank = {
+            frame.columns[place]: object for place in self._categories if frame.iloc[:, place].isna().all()
+        }
+        return frame.astype(blank).astype(
+            dict.fromkeys([*strings, *frame.columns[self._categories]], "category")
+        )
+
     def _table(self, events: list[Mapping[Any, Any]]) -> Any:
-        names = self.columns or self._names
+        names = self._own_names({key for x in events for key in x})
         if (
             names is None
             and not hasattr(self.model, "n_features_in_")
@@ -102,7 +120,7 @@ class Fitted(Learner):
             return np.array(rows, dtype=np.float64)
         import pandas as pd
 
-        return _with_categories(pd.DataFrame(rows, columns=self._names or names))
+        return self._typed(pd.DataFrame(rows, columns=self._names or names))
 
     def score_rows(self, batch: Batch) -> np.ndarray:
         if self._call is None or not len(batch):
@@ -113,12 +131,16 @@ class Fitted(Learner):
             X = batch.take(np.arange(len(batch))).as_csr(
                 max(batch.width, getattr(self.model, "n_features_in_", 0))
             )
-        elif (
-            isinstance(batch, Frame)
-            and self._names
-            and (X := batch.as_pandas(self.columns or self._names)) is not None
-        ):
-            X = _with_categories(X.set_axis(self._names, axis=1))
+        elif isinstance(batch, Frame) and self._names:
+            names = self._own_names(batch.names) or []
+            if absent := [name for name in names if name not in batch.names]:
+                raise ValueError(f"X has no column {absent[0]!r}, which the model was fitted on")
+            X = batch.as_pandas(names)
+            X = (
+                self._table(list(batch.events()))
+                if X is None
+                else self._typed(X.set_axis(self._names, axis=1))
+            )
         else:
             X = self._table(list(batch.events()))
         return self._checked(self._call(X), len(batch))
@@ -153,8 +175,13 @@ def _fitted_names(model: Any) -> list[str] | None:
     return None if names is None or str(names[0]) == "Column_0" else [str(name) for name in names]
 
 
-def _with_categories(frame: Any) -> Any:
-    """Boosters take strings only as categories."""
-    return frame.astype(
-        dict.fromkeys(frame.select_dtypes(exclude=["number", "bool", "datetime", "datetimetz"]), "category")
-    )
+def _categorical_places(model: Any) -> list[int]:
+    """Of the columns that a booster was given as pandas categories."""
+    if getattr(model, "is_categorical_", None) is not None:
+        return np.flatnonzero(model.is_categorical_).tolist()
+    booster = model.get_booster() if hasattr(model, "get_booster") else getattr(model, "booster_", model)
+    if getattr(booster, "pandas_categorical", None):
+        return list(
+            booster.params.get("categorical_column") or booster.params.get("categorical_feature") or []
+        )
+    return [place for place, kind in enumerate(getattr(booster, "feature_types", None) or ()) if kind == "c"]

@@ -18,16 +18,14 @@ MISTAKES = Cost(1.0, 1.0)
 
 
 class Money:
-    def __init__(self, cost: Cost) -> None:
-        self._cost, self._summary = cost, ScoreSummary()
+    def __init__(self) -> None:
+        self._summary = ScoreSummary()
         self.without_alerts = 0.0
 
     def add(self, scored: Scored) -> tuple[np.ndarray, Scored]:
         """The weighted prices of the chunk's rows by cell, and the chunk with regrets for weights."""
         replay, positives = scored.replay, scored.positives
-        if "event" not in replay.memos:
-            raise ValueError("a cost that names a feature must be the model's own metric")
-        tp, fp, fn, tn = prices = np.array([self._cost.prices(x) for x in replay.memos["event"]]).T
+        tp, fp, fn, tn = prices = replay.memos["prices"].T
         new = slice(scored.first, None)
         own = prices[:, new] * scored.weights
         self.without_alerts += float(np.where(positives, own[2], own[3]).sum())

@@ -13,6 +13,7 @@ from ocmo.base.served import Replay
 from ocmo.classifier import ThresholdClassifier
 from ocmo.evaluate.chunks import Chunk
 from ocmo.evaluate.clock import Clock
+from ocmo.metrics import Cost
 from ocmo.replay import Replayer
 
 
@@ -44,7 +45,8 @@ class _Waiting:
 
 
 class Player:
-    def __init__(self, model: ThresholdClassifier, clock: Clock) -> None:
+    def __init__(self, model: ThresholdClassifier, clock: Clock, cost: Cost | None) -> None:
+        self._cost = cost
         self._model, self._replayer, self._clock = model, Replayer(model), clock
         self._waiting: list[_Waiting] = []
 
@@ -60,6 +62,9 @@ class Player:
             weights = weights * ~chunk.is_blank if missing is None else weights
         with replayer.labelled(labels):
             replay = replayer.new_replay(chunk.X, positives, chunk.w, timing and timing.times)
+            if self._cost:
+                prices = [self._cost.prices(replayer.as_read(x)) for x in chunk.X.events()]
+                replay.memo("prices", np.float64, 4)[:] = np.reshape(prices, (-1, 4))
             sources: list[Any] = []
             if timing and self._clock.is_late:
                 replay.positives = np.where(timing.is_lost, bool(missing), positives)
@@ -135,8 +140,8 @@ class Player:
             batch = joined([*(source.rows.take(rows) for source, rows in sources), *(s.rows for s in last)])
         replay = Replay(batch, positives, weights)
         _carry(sources, replay, by_rule=False)
-        if new and "event" in new.memos:
-            replay.memo("event")[len(positives) - len(new.positives) :] = new.memos["event"]
+        for name, memos in new.memos.items() if new else ():
+            replay.memo(name, memos.dtype, *memos.shape[1:])[len(positives) - len(memos) :] = memos
         return replay
 
 

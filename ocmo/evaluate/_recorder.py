@@ -42,9 +42,14 @@ class Recorder:
     """Runs one model over the chunks, and notes its figures at evenly spaced events."""
 
     def __init__(self, model: ThresholdClassifier, metric: Metric, clock: Clock) -> None:
-        self._model, self._metric, self._clock, self.player = model, metric, clock, Player(model, clock)
+        self._model, self._metric, self._clock, self.player = (
+            model,
+            metric,
+            clock,
+            Player(model, clock, priced_by(metric)),
+        )
         cost, self._objective = priced_by(metric), within_budget(metric)
-        self._money = None if cost is None else Money(cost)
+        self._money = None if cost is None else Money()
         # Other cuts know no budget, so for one alone they seek F1.
         self._sought = (
             MISTAKES if cost else F1() if isinstance(self._objective, AlertBudget) else self._objective

@@ -18,6 +18,7 @@ from ocmo.features.spelling import is_number
 # A string feature is suspect once it has had this many distinct odd values, in at most `SAMPLE_PERIOD` looks.
 _ODD_VALUES = 40
 _FEWEST_EVENTS = 20
+KEY_FEATURE = "@key"  # A consumer's name for the key of an event, which is a category however it is spelt.
 _HINTS = {
     "numbers": "convert them, or give the model features=Reader(numeric={0!r}); categorical= silences this",
     "free text": "give the model features=Reader(text={0!r}) to read its words",
@@ -120,7 +121,11 @@ class Watch:
         if self._looks % SAMPLE_PERIOD == 0:
             self._odd.clear()
         for key, value in x.items():
-            if isinstance(value, str) and key not in self.categories and key not in self._said:
+            if (
+                isinstance(value, str)
+                and key not in self.categories
+                and key not in (*self._said, KEY_FEATURE)
+            ):
                 kind = (
                     "numbers" if is_number(value.strip()) else "free text" if value.count(" ") >= 3 else None
                 )

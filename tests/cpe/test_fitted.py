@@ -1,5 +1,6 @@
 """A scorer that was trained elsewhere, and swapping it for another."""
 
+import lightgbm
 import numpy as np
 import pandas as pd
 import pytest
@@ -15,7 +16,7 @@ from ocmo.evaluate import progressive
 from tests.helpers import calibrated_scores, linear_rows, refused
 
 X, Y = linear_rows(400)
-FRAME = pd.DataFrame(X).add_prefix("x").assign(shop=np.where(Y ^ (X[:, 1] > 1), "a", "b"))
+FRAME = pd.DataFrame(X).add_prefix("x ").assign(shop=np.where(Y ^ (X[:, 1] > 1), "a", "b"))
 
 
 def fitted_on_frames():
@@ -27,6 +28,7 @@ def fitted_on_frames():
     for model in (
         pipeline.make_pipeline(encoder, linear_model.LogisticRegression()).fit(FRAME, Y),
         ensemble.HistGradientBoostingClassifier(max_iter=5).fit(typed, Y),
+        lightgbm.LGBMClassifier(n_estimators=5, verbose=-1, n_jobs=1).fit(typed, Y),
         booster,
     ):
         yield model, model.predict_proba(typed)[:, 1]
@@ -41,6 +43,10 @@ def test_a_model_with_names_gets_its_own_columns_from_frames_and_events():
         assert [scorer.score_one(x) for x in shuffled[:10].to_dict("records")] == pytest.approx(expected[:10])
         with pytest.raises(ValueError, match="none of the features"):
             scorer.score_one({"X0": 1.0})
+        with pytest.raises(ValueError, match="no column 'shop'"):
+            scorer.score_many(FRAME.drop(columns="shop"))
+        if not isinstance(model, pipeline.Pipeline):  # Which takes no missing values.
+            assert 0 < scorer.score_one({"x 0": 1.0}) < scorer.score_one({"x 0": 3.0, "shop": "a"})
 
 
 def test_arrays_and_the_side_of_the_positive_class():
@@ -49,7 +55,7 @@ def test_arrays_and_the_side_of_the_positive_class():
     for rows in X, sparse.csr_array(X):
         assert scorer.score_many(rows) == pytest.approx(expected)
     assert scorer.score_one(dict(enumerate(X[0]))) == pytest.approx(expected[0])
-    assert set(ocmo.ThresholdClassifier(scorer).predict_many(X)) == {"fraud", "ok"}
+    assert set(ocmo.ThresholdClassifier(scorer, neg_label="ok").predict_many(X)) == {"fraud", "ok"}
 
 
 def test_a_function_of_an_event_or_of_all_rows():

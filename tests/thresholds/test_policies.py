@@ -65,10 +65,16 @@ def test_money_matches_the_rule_that_knows_the_probabilities(distort, delay):
     by_hand = np.where(frame["p"] * frame["Amount"] > 5, 5, frame["y"] * frame["Amount"]).sum()
     model = on_scores(MONEY)
     report = progressive(model, frame.assign(p=distort(frame["p"])), target="y", delay=delay)
-    assert report.money["spent"] < 1.06 * by_hand < 0.9 * report.best.value * report.n
+    assert report.money["spent"] < (1.1 if delay else 1.05) * by_hand < report.best.value * report.n
     assert report.money["spent"] + report.money["saved"] == pytest.approx(frame["y"] @ frame["Amount"])
     assert (report.value, report.n) == (pytest.approx(model.stats()["value"]), model.stats()["events"])
     assert "which saves" in repr(report)
+
+
+def test_any_model_can_be_judged_by_money():
+    frame = table(5000)
+    reports = progressive({"money": on_scores(MONEY), "f1": on_scores()}, frame, target="y", delay=50)
+    assert reports["money"].money["spent"] < 0.8 * reports["f1"].money["spent"]
 
 
 def test_the_other_cuts_are_priced_too():

@@ -47,8 +47,8 @@ class Frame(Batch):
         return self._cells[name].tolist() if name in self._cells else self._frame.get_column(name).to_list()
 
     def as_pandas(self, names: list[Any]) -> Any:
-        """These columns as they came, or None if one is absent or has been read otherwise."""
-        is_whole = set(names) <= set(self.names) - self._cells.keys()
+        """These columns as they came, or None if a reader has changed one."""
+        is_whole = self._cells.keys().isdisjoint(names)
         return self._frame.select(nw.col(*names)).to_pandas() if is_whole else None
 
     def is_numeric(self, name: Hashable) -> bool:
