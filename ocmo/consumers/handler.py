@@ -10,6 +10,7 @@ import time
 from collections.abc import Callable, Hashable, Iterator
 from typing import Any
 
+from ocmo.base.scorer import NoReasons
 from ocmo.classifier import ThresholdClassifier
 from ocmo.common.checks import integer
 from ocmo.consumers import _messages
@@ -167,8 +168,9 @@ class Handler:
     def _more(self, joiner: LabelJoiner, x: Any, answer: Decision) -> dict[str, Any]:
         more: dict[str, Any] = {"band": answer.band} if answer.band else {}
         if self._n_reasons and answer.label == joiner.model.labels.pair[True]:
-            reasons = joiner.model.explain_one(x, served=joiner._latest).top(self._n_reasons)
-            more["reasons"] = {str(name): round(size, 4) for name, size in reasons}
+            with contextlib.suppress(NoReasons):  # A saved key may have kept another kind of model.
+                reasons = joiner.model.explain_one(x, served=joiner._latest).top(self._n_reasons)
+                more["reasons"] = {str(name): round(size, 4) for name, size in reasons}
         return more
 
     def dead_letter(self, raw: bytes | None, error: Exception, **where: int) -> bytes:

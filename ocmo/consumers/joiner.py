@@ -32,6 +32,7 @@ from ocmo.consumers._monitor import REVIEW_PERIOD, SAMPLE_PERIOD, Monitor
 from ocmo.metrics import AlertRate
 from ocmo.replay import Replayer
 from ocmo.thresholds.compiled import OBSERVED
+from ocmo.thresholds.policy import Policy
 
 logger = logging.getLogger("ocmo.consumers")
 
@@ -251,6 +252,8 @@ class LabelJoiner(Stateful):
         if id in self._ledger.pending:
             return self._answer(self._ledger.pending[id])
         model = self.model
+        if isinstance(model.rule, Policy):  # A new answer is a new alert, which a budget must count.
+            return self._answer(self._pending(id, x, self._serve(x, at=now, w=1.0), 1.0))
         alert = model.predict_one(x) == model.labels.pair[True]
         return self._answer(
             self._pending(id, x, Served(None, model.score_one(x), model.threshold, alert, now), 1.0)

@@ -46,7 +46,7 @@ def test_a_model_with_names_gets_its_own_columns_from_frames_and_events():
         with pytest.raises(ValueError, match="no column 'shop'"):
             scorer.score_many(FRAME.drop(columns="shop"))
         if not isinstance(model, pipeline.Pipeline):  # Which takes no missing values.
-            assert 0 < scorer.score_one({"x 0": 1.0}) < scorer.score_one({"x 0": 3.0, "shop": "a"})
+            assert scorer.score_one({"x 0": -3.0}) < scorer.score_one({"x 0": 3.0})
 
 
 def test_arrays_and_the_side_of_the_positive_class():

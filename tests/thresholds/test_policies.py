@@ -155,6 +155,14 @@ def test_a_budget_waits_for_the_best_hours_and_follows_the_days_level():
     assert p @ alerts > 0.9 * np.sort(p.reshape(30, -1))[:, -30:].sum()
 
 
+def test_an_id_that_comes_again_after_its_window_cannot_break_the_cap():
+    joiner = ocmo.consumers.LabelJoiner(on_scores("alerts=2/1000"), 10, False)
+    for at in range(1000):
+        joiner.decide(at, {"p": 0.1}, at)
+    joiner.decide("again", {"p": 0.0}, 1500)
+    assert sum(joiner.decide("again", {"p": 0.9}, 1515).label for _ in range(5)) == 2
+
+
 def test_a_budget_with_a_floor_leaves_alerts_unspent():
     report = progressive(on_scores("recall@precision=0.5+alerts=60/1d"), table(30_000), target="y", time="at")
     assert report.confusion.precision > 0.47
