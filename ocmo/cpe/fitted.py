@@ -74,7 +74,7 @@ class Fitted(Learner):
                     f"Fitted: one of two classes must be positive, and the model has {list(model.classes_)}"
                 )
             self._positive = int(sides.argmax())
-        self._categories = _categorical_places(model)
+        self._categories = _known_categories(model)
 
     def score_one(self, x: Any, **kwargs: Any) -> float:
         return float(
@@ -93,12 +93,11 @@ class Fitted(Learner):
     def _typed(self, frame: Any) -> Any:
         """Boosters take strings only as categories, and a category must be one even where it is missing."""
         strings = frame.select_dtypes(exclude=["number", "bool", "datetime", "datetimetz"]).columns
-        blank = {
-            frame.columns[place]: object for place in self._categories if frame.iloc[:, place].isna().all()
-        }
-        return frame.astype(blank).astype(
-            dict.fromkeys([*strings, *frame.columns[self._categories]], "category")
-        )
+        frame = frame.astype(dict.fromkeys([*strings, *frame.columns[list(self._categories)]], "category"))
+        for place, known in self._categories.items():
+            if (column := frame.iloc[:, place]).isna().all():
+                frame[column.name] = column.cat.set_categories(known)
+        return frame
 
     def _table(self, events: list[Mapping[Any, Any]]) -> Any:
         names = self._own_names({key for x in events for key in x})
@@ -175,13 +174,16 @@ def _fitted_names(model: Any) -> list[str] | None:
     return None if names is None or str(names[0]) == "Column_0" else [str(name) for name in names]
 
 
-def _categorical_places(model: Any) -> list[int]:
-    """Of the columns that a booster was given as pandas categories."""
+def _known_categories(model: Any) -> dict[int, list[Any]]:
+    """For each column that a booster was given as a pandas category: values of the type that it expects."""
     if getattr(model, "is_categorical_", None) is not None:
-        return np.flatnonzero(model.is_categorical_).tolist()
+        return {place: [""] for place in np.flatnonzero(model.is_categorical_).tolist()}
     booster = model.get_booster() if hasattr(model, "get_booster") else getattr(model, "booster_", model)
     if getattr(booster, "pandas_categorical", None):
-        return list(
-            booster.params.get("categorical_column") or booster.params.get("categorical_feature") or []
+        return dict(
+            zip(booster.params.get("categorical_column", ()), booster.pandas_categorical, strict=False)
         )
-    return [place for place, kind in enumerate(getattr(booster, "feature_types", None) or ()) if kind == "c"]
+    if "c" in (getattr(booster, "feature_types", None) or ()) and hasattr(booster, "get_categories"):
+        columns = booster.get_categories(export_to_arrow=True).to_arrow()
+        return {place: known.to_pylist() for place, (_, known) in enumerate(columns) if known is not None}
+    return {}

@@ -46,7 +46,9 @@ def test_a_model_with_names_gets_its_own_columns_from_frames_and_events():
         with pytest.raises(ValueError, match="no column 'shop'"):
             scorer.score_many(FRAME.drop(columns="shop"))
         if not isinstance(model, pipeline.Pipeline):  # Which takes no missing values.
-            assert scorer.score_one({"x 0": -3.0}) < scorer.score_one({"x 0": 3.0})
+            gaps = FRAME.assign(shop=FRAME["shop"].where(FRAME.index > 0))
+            alone = FRAME.drop(columns="shop").iloc[0].to_dict()
+            assert scorer.score_one(alone) == pytest.approx(scorer.score_many(gaps)[0])
 
 
 def test_arrays_and_the_side_of_the_positive_class():
