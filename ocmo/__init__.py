@@ -8,10 +8,14 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from ocmo import base, baselines, batch, consumers, cpe, evaluate, features, io, metrics, thresholds
     from ocmo.classifier import ThresholdClassifier
+    from ocmo.multi_class import MultiClassClassifier
+    from ocmo.multi_label import MultiLabelClassifier
     from ocmo.persist.saved import from_bytes, load, save, to_bytes
 
 __version__ = "0.1.0"
 __all__ = [
+    "MultiClassClassifier",
+    "MultiLabelClassifier",
     "ThresholdClassifier",
     "base",
     "baselines",
@@ -30,9 +34,11 @@ __all__ = [
 ]
 
 # Names load on first use, so that the command line starts without numba and river.
-_HOMES = {"ThresholdClassifier": "classifier"} | dict.fromkeys(
-    ["save", "load", "to_bytes", "from_bytes"], "persist.saved"
-)
+_HOMES = {
+    "ThresholdClassifier": "classifier",
+    "MultiClassClassifier": "multi_class",
+    "MultiLabelClassifier": "multi_label",
+} | dict.fromkeys(["save", "load", "to_bytes", "from_bytes"], "persist.saved")
 
 
 def __getattr__(name: str) -> Any:

@@ -424,7 +424,9 @@ class ThresholdClassifier(Stateful, base.Wrapper[Any], base.MiniBatchClassifier)
             scores = np.array([self.predict_proba_one(x)[self.labels.pair[True]] for x in batch.events()])
         elif self.proba == "aligned":
             scores = aligned_many(scores, self.threshold, self._scores_are_unbounded())
-        return batch.table_like_input(1 - require_probabilities(scores), scores, self.labels.pair)
+        return batch.table_like_input(
+            np.column_stack([1 - require_probabilities(scores), scores]), self.labels.pair
+        )
 
     def learn_many(self, X: Any, y: Any, w: Any = None, *, at: Any = None, **kwargs: Any) -> None:
         """Learn each row in turn, just as `learn_one` would. `at` is the time of each."""

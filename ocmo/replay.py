@@ -16,7 +16,8 @@ from ocmo.base.rows.frames import Frame
 from ocmo.base.served import Replay
 from ocmo.cpe.compiled import CompiledLearner
 from ocmo.cpe.with_history import HistoryLearner
-from ocmo.features import Reader
+from ocmo.features.reader import with_categories_of
+from ocmo.many import ManyClassifier, ManyReplayer
 from ocmo.thresholds.policy import Ask
 
 
@@ -126,15 +127,13 @@ class Replayer:
 
     def rows_to_replay(self, batch: Batch) -> Batch:
         """The features of rows that are to be learned; or the raw events, if they must go one by one."""
+        model, scorer = self._model, self._scorer
         if (
             isinstance(batch, Frame)
-            and isinstance(self._scorer, CompiledLearner | HistoryLearner)
-            and not self._model.frozen
+            and isinstance(scorer, CompiledLearner | HistoryLearner)
+            and not model.frozen
         ):
-            reader = self._model.features or Reader()
-            new = [n for n in batch.numbered_categories() if not (n in reader.kinds or self._scorer.knows(n))]
-            if new:  # So that the same number in a dict is the same category.
-                self._model.features = reader.clone({"categorical": [*reader.categorical, *new]})
+            model.features = with_categories_of(batch, model.features, scorer.knows)
         if not self.is_vectorised(batch):
             return batch if isinstance(batch, Events) else Events(list(batch.events()))
         return batch if self._model.features is None else self._model.features.transform_rows(batch)
@@ -177,3 +176,7 @@ class Replayer:
             else:
                 score = replay.scores[row] = self._model._score(x, extra)
                 replay.alerts[row] = self._model.rule.decide(score)
+
+
+def replayer_of(model: Any) -> Any:
+    return ManyReplayer(model) if isinstance(model, ManyClassifier) else Replayer(model)

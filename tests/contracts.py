@@ -10,6 +10,7 @@ FOREIGN = {
     "_last_step",
     "_supervised",
     "_tags",
+    "_multiclass",
     "_wrapped_model",
     "_get_params",
     "_mutable_attributes",

@@ -63,6 +63,15 @@ def restore_fields(state: np.ndarray, names: Iterable[str], learned: Mapping[str
         field[0] = checked_array(name, learned[name], field.shape[1:], dtype)
 
 
+def export_columns(records: np.ndarray, names: Iterable[str]) -> dict[str, np.ndarray]:
+    return {name: records[name].copy() for name in names}
+
+
+def restore_columns(records: np.ndarray, names: Iterable[str], learned: Mapping[str, Any]) -> None:
+    for name in names:
+        records[name] = checked_array(name, learned[name], records[name].shape, records[name].dtype)
+
+
 def set_fields(state: np.ndarray, **fields: Any) -> None:
     for name, value in fields.items():
         state[name] = value

@@ -92,9 +92,10 @@ class Labels:
             raise ValueError(f"a label is missing: got {label!r}")
         if len(self.known) == 2 or self.is_positive(label) in self.known.values():
             seen = " and ".join(map(repr, self.known))
-            hint = "" if len(self.known) == 2 else f"; if these are the two classes, set {self.argument}="
+            hint = f"if these are the two classes, set {self.argument}="
+            hint = "MultiClassClassifier takes more" if len(self.known) == 2 else hint
             kind = "a third label" if len(self.known) == 2 else "a second label on the same side"
-            raise ValueError(f"{label!r} is {kind} after {seen}: ocmo classifies two classes{hint}")
+            raise ValueError(f"{label!r} is {kind} after {seen}: this model classifies two classes; {hint}")
         positive = self.is_positive(label)
         return Labels(self.declared, self.argument, {**self.known, label: positive}), positive
 

@@ -90,7 +90,7 @@ class Scorer(Stateful, base.MiniBatchClassifier):
         """Two columns: the probability of the negative label, then of the positive one."""
         batch = as_batch(X)
         scores = require_probabilities(self.score_rows(batch))
-        return batch.table_like_input(1 - scores, scores, self.labels.pair)
+        return batch.table_like_input(np.column_stack([1 - scores, scores]), self.labels.pair)
 
     def learn_many(self, X: Any, y: Any, w: Any = None) -> None:
         """Learn each row in turn."""

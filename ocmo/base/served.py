@@ -82,7 +82,14 @@ class Replay:
         return self.steps[start:stop].tolist()
 
     def memo(self, name: str, dtype: Any = object, *shape: int) -> np.ndarray:
-        """An array, made on first use, in which to keep something with each row until it is learned."""
-        if name not in self.memos:
+        """An array, made or widened on demand, that keeps something with each row until it is learned."""
+        kept = self.memos.get(name)
+        if kept is None or kept.shape[1:] < shape:
             self.memos[name] = np.zeros((len(self.positives), *shape), dtype)
+            if kept is not None:
+                self.memos[name][:, : kept.shape[1]] = kept
         return self.memos[name]
+
+    def put(self, name: str, rows: slice, values: np.ndarray) -> None:
+        """Fill some rows of a memo, which may be wider than `values`."""
+        self.memo(name, values.dtype, *values.shape[1:])[rows, *map(slice, values.shape[1:])] = values

@@ -10,11 +10,11 @@ from ocmo._kernels.access import row_length, slot_at, value_at
 from ocmo._kernels.hashing import hash_category, hash_column
 from ocmo._kernels.lanes import Lanes
 from ocmo._kernels.records import doubles
+from ocmo.base.links import sigmoid
 from ocmo.baselines._objective import F_MEASURES
 from ocmo.baselines._online import OnlineBaseline
 from ocmo.common.checks import Setting, integer, number, optional
 from ocmo.cpe.kernels import LearnerKernels
-from ocmo.cpe.links import sigmoid
 from ocmo.metrics import formulas
 from ocmo.metrics.names import MetricLike
 

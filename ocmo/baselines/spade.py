@@ -8,13 +8,13 @@ import numpy as np
 from ocmo._kernels import Record, step
 from ocmo._kernels.access import row_length, slot_at, value_at
 from ocmo._kernels.records import doubles
+from ocmo.base.links import sigmoid
 from ocmo.baselines._duals import nearest_dual
 from ocmo.baselines._objective import CONCAVE_MEANS
 from ocmo.baselines._online import RATE, OnlineBaseline
 from ocmo.common.checks import Setting, number
 from ocmo.cpe.averaging import fold_small_scale, margins
 from ocmo.cpe.kernels import LearnerKernels
-from ocmo.cpe.links import sigmoid
 from ocmo.metrics import formulas
 from ocmo.metrics.names import MetricLike
 

@@ -8,11 +8,11 @@ import numpy as np
 from ocmo._kernels import Record, step
 from ocmo._kernels.access import row_length, slot_at, value_at
 from ocmo._kernels.records import doubles
+from ocmo.base.links import sigmoid
 from ocmo.baselines._objective import F_MEASURES
 from ocmo.baselines._online import OnlineBaseline
 from ocmo.common.checks import Setting, integer
 from ocmo.cpe.kernels import LearnerKernels
-from ocmo.cpe.links import sigmoid
 from ocmo.metrics import formulas
 from ocmo.metrics.names import MetricLike
 

@@ -3,10 +3,7 @@
 from __future__ import annotations
 
 import argparse
-from typing import TYPE_CHECKING, Any
-
-if TYPE_CHECKING:
-    from ocmo.classifier import ThresholdClassifier
+from typing import Any
 
 
 def duration(text: str) -> float:
@@ -18,12 +15,17 @@ def duration(text: str) -> float:
         raise argparse.ArgumentTypeError(str(error)) from None
 
 
-def missing_label(options: argparse.Namespace, model: ThresholdClassifier, trained_on: Any) -> Any:
+def missing_label(options: argparse.Namespace, model: Any, trained_on: Any) -> Any:
     """`--missing` as `model` takes it. `trained_on` is the positive label of its training, if known."""
-    from ocmo.consumers.handler import label_reader
+    from ocmo.consumers.handler import label_reader, read_classes
+    from ocmo.many import ManyClassifier
 
     if options.missing is None:
         return None
+    if isinstance(model, ManyClassifier):
+        is_none = not model.labels.exclusive and options.missing.lower() == "false"
+        truth = () if is_none else read_classes(model.labels, options.missing)[1]
+        return truth[0] if model.labels.exclusive else truth
     given = {"true": True, "false": False}.get(options.missing.lower(), options.missing)
     try:
         positive = label_reader(options.positive, trained_on, model.labels.declared)(given)

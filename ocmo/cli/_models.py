@@ -5,10 +5,9 @@ from __future__ import annotations
 import argparse
 import difflib
 from collections.abc import Callable, Collection
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-if TYPE_CHECKING:
-    from ocmo.classifier import ThresholdClassifier
+from ocmo.io.options import TASKS
 
 _MODELS = {
     "logistic": "Logistic",
@@ -20,7 +19,9 @@ _MODELS = {
 _RULES = {name.lower(): name for name in ("Adaptive", "OCMO", "FOFO", "OFO", "OMMA", "Fixed")}
 
 
-def add_model_options(parser: argparse.ArgumentParser, *, several: bool = False) -> argparse._ArgumentGroup:
+def add_model_options(
+    parser: argparse.ArgumentParser, *, several: bool = False, many: bool = True
+) -> argparse._ArgumentGroup:
     """The options that `new_models` reads. With `several`, the help offers a comparison."""
     group = parser.add_argument_group("model")
     group.add_argument(
@@ -29,8 +30,18 @@ def add_model_options(parser: argparse.ArgumentParser, *, several: bool = False)
         help="what to optimise: f1 (the default), f2 or any F-beta, jaccard, gmean, hmean, qmean, min_rate, "
         "balanced_accuracy, accuracy, mcc, cost@fp=1,fn=4; or a goal: recall@precision=0.9, "
         "precision@recall=0.9, recall@fpr=0.01, alert_rate=0.01; money: cost@tp=5,fp=5,fn=COL; a budget: "
-        "alerts=200/1d, or f1+alerts=200/1d",
+        "alerts=200/1d, or f1+alerts=200/1d"
+        + "; for many classes or labels: macro_f1, micro_f1 and the like, or cost@TRUE>DECIDED=5,..."
+        * many,
     )
+    if many:
+        group.add_argument(
+            "--task",
+            type=_one_of(TASKS),
+            help="binary, multiclass or multilabel (default: multiclass for a macro metric or a cost matrix, "
+            "multilabel for a micro one or with --k, else binary)",
+        )
+        group.add_argument("--k", metavar="N", type=int, help="give each event exactly N labels")
     group.add_argument(
         "--block", metavar="NAME", help="a second metric or goal, for blocking; --metric is then for review"
     )
@@ -68,9 +79,31 @@ def _one_of(names: Collection[str]) -> Callable[[str], str]:
     return checked
 
 
-def new_models(options: argparse.Namespace) -> dict[str, ThresholdClassifier]:
+def task_of(options: argparse.Namespace) -> str:
+    task, k, metric = (
+        getattr(options, "task", "binary"),
+        getattr(options, "k", None),
+        (options.metric or "").strip().lower(),
+    )
+    if k is not None and task not in (None, "multilabel"):
+        raise ValueError("--k is for --task multilabel")
+    if task or (options.positive is not None and k is None):
+        return task or "binary"
+    if k is not None or metric.startswith("micro"):
+        return "multilabel"
+    return "multiclass" if metric.startswith("macro") or ">" in metric else "binary"
+
+
+def check_brings_model(options: argparse.Namespace, option: str) -> None:
+    """A saved model is what it is."""
+    names = "model", "rule", "score", "hash_bits", "block", "segment", "task", "k"
+    if given := next((name for name in names if getattr(options, name) not in (None, [])), None):
+        raise ValueError(f"{option} brings its own model and rule: leave out --{given.replace('_', '-')}")
+
+
+def new_models(options: argparse.Namespace) -> dict[str, Any]:
     """Each chosen model with each chosen rule, by name. A `score` option takes the place of a model."""
-    from ocmo import ThresholdClassifier, cpe, thresholds
+    from ocmo import MultiClassClassifier, MultiLabelClassifier, ThresholdClassifier, cpe, thresholds
     from ocmo.evaluate.validation import default_name
     from ocmo.thresholds.budgeted import rule_for
 
@@ -92,12 +125,22 @@ def new_models(options: argparse.Namespace) -> dict[str, ThresholdClassifier]:
         )
         return rule if options.segment is None else thresholds.Segmented(options.segment, rule)
 
+    def classifier(model: Any, rule: str) -> Any:
+        if (task := task_of(options)) == "binary":
+            return ThresholdClassifier(model, rule=new_rule(rule))
+        if options.block or options.segment or score or options.positive is not None:
+            raise ValueError("--block, --segment, --score and --positive are for two classes")
+        own = None if rule == "adaptive" else getattr(thresholds, _RULES[rule])()
+        if task == "multiclass":
+            return MultiClassClassifier(model, options.metric, rule=own)
+        return MultiLabelClassifier(model, options.metric, options.k, rule=own)
+
     models = [
-        ThresholdClassifier(
+        classifier(
             getattr(cpe, _MODELS[model])(hash_bits=options.hash_bits)
             if score is None
             else cpe.Precomputed(score),
-            rule=new_rule(rule),
+            rule,
         )
         for model in options.model or ["logistic"]
         for rule in options.rule or ["adaptive"]
@@ -105,7 +148,7 @@ def new_models(options: argparse.Namespace) -> dict[str, ThresholdClassifier]:
     return {default_name(model): model for model in models}
 
 
-def new_model(options: argparse.Namespace) -> ThresholdClassifier:
+def new_model(options: argparse.Namespace) -> Any:
     model, *others = new_models(options).values()
     if others:
         raise ValueError("this command takes one --model and one --rule")

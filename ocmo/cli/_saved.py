@@ -6,7 +6,6 @@ import argparse
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from ocmo.classifier import ThresholdClassifier
     from ocmo.consumers import PerKey
 
 
@@ -18,35 +17,39 @@ def add_pickle_option(parser: argparse._ActionsContainer) -> None:
     )
 
 
-def load_classifier(path: str, allow_pickle: bool) -> tuple[ThresholdClassifier, dict[str, Any]]:
+def load_classifier(path: str, allow_pickle: bool) -> tuple[Any, dict[str, Any]]:
     """The classifier in a saved file, and how to read a file for it: the `like` of a `Source`."""
     from river import base
 
     from ocmo import ThresholdClassifier, consumers, thresholds
+    from ocmo.many import ManyClassifier
     from ocmo.persist import saved
 
     model, notes = saved.read(path, allow_pickle)
     if isinstance(model, consumers.LabelJoiner):
         model = model.model
-    if not isinstance(model, base.Classifier):
+    if not isinstance(model, base.Classifier | ManyClassifier):
         raise ValueError(
             f"{path} holds {type(model).__name__}, which is no classifier; `ocmo inspect` shows it"
         )
-    if not issubclass(type(model), ThresholdClassifier):
+    if isinstance(model, base.Classifier) and not issubclass(
+        type(model), ThresholdClassifier | ManyClassifier
+    ):
         model = ThresholdClassifier(model, rule=thresholds.Fixed(0.5))
     return model, notes.get("reading") or _implied_reading(model)
 
 
 def load_per_key(path: str, allow_pickle: bool) -> PerKey:
     """The classifiers or joiners by key in a saved file. A single one is the template for all keys."""
-    from ocmo import ThresholdClassifier, consumers
+    from ocmo import consumers
+    from ocmo.consumers.handler import STARTS
     from ocmo.persist import saved
 
     models, notes = saved.read(path, allow_pickle)
     if not isinstance(models, consumers.PerKey):
         models = consumers.PerKey(models)
         models.reading = notes.get("reading", {})
-    if not isinstance(models.template, ThresholdClassifier | consumers.LabelJoiner):
+    if not isinstance(models.template, STARTS):
         raise ValueError(f"{path} holds {type(models.template).__name__}, which is no ThresholdClassifier")
     return models
 
@@ -62,11 +65,14 @@ def learner_of(model: Any) -> Any:
     return model
 
 
-def _implied_reading(model: ThresholdClassifier) -> dict[str, Any]:
+def _implied_reading(model: Any) -> dict[str, Any]:
     """As much of a reading as a model that was trained in Python shows."""
     from ocmo import cpe
+    from ocmo.many import ManyClassifier
     from ocmo.replay import Replayer
 
+    if isinstance(model, ManyClassifier):
+        return model.features.reading() if model.features else {}
     labels, learner = model.labels, learner_of(model)
     positive = None if labels.declared is None else str(labels.declared)
     reading: dict[str, Any] = {"labels": list(map(str, labels.pair)), "positive": positive}

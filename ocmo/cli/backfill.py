@@ -36,7 +36,7 @@ def register(commands: Any) -> None:
     add("--key", metavar="COL", required=True, help="the column that picks a row's model")
     add("--time", metavar="COL", help="order each key's rows by this column of numbers or ISO 8601 times")
     add_reading_options(parser)
-    add_model_options(parser)
+    add_model_options(parser, many=False)
     add = parser.add_argument_group("workers").add_mutually_exclusive_group().add_argument
     add("--workers", metavar="N", type=int, help="how many local processes (default: one per core)")
     add("--scheduler", metavar="ADDRESS", help="use this Dask cluster, which must see the same paths")

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 from ocmo.cli._files import check_output
 from ocmo.cli._labels import duration, missing_label
 from ocmo.cli._logging import add_log_option, logging_to_stderr
-from ocmo.cli._models import add_model_options, new_model
+from ocmo.cli._models import add_model_options, check_brings_model, new_model
 from ocmo.cli._saved import add_pickle_option
 from ocmo.cli._startup import load_library
 
@@ -172,10 +172,8 @@ def run(options: argparse.Namespace) -> None:
 
 
 def _check(options: argparse.Namespace) -> None:
-    if options.start and (options.block or options.segment):
-        raise ValueError("--start brings its own rule: leave out --block and --segment")
-    if options.start and (options.model or options.rule or options.score or options.hash_bits is not None):
-        raise ValueError("--start brings its own model: leave out --model, --rule, --score and --hash-bits")
+    if options.start:
+        check_brings_model(options, "--start")
     if options.broker is not None:
         if not options.topic:
             raise ValueError("--broker needs --topic, the topic of the events and labels")

@@ -11,13 +11,12 @@ from typing import TYPE_CHECKING, Any
 
 from ocmo.cli._files import add_file_options, check_input, check_output, read_ahead, source_of
 from ocmo.cli._labels import duration, missing_label
-from ocmo.cli._models import add_model_options, new_models
+from ocmo.cli._models import add_model_options, check_brings_model, new_models
 from ocmo.cli._saved import add_pickle_option, load_classifier
 from ocmo.cli._startup import load_library
 from ocmo.common.extras import require
 
 if TYPE_CHECKING:
-    from ocmo.classifier import ThresholdClassifier
     from ocmo.evaluate import Report
     from ocmo.io.source import Source
 
@@ -31,6 +30,7 @@ examples:
   ocmo evaluate orders.csv --target returned --model boosted \\
       --time at --label-time known_at
   ocmo evaluate sms.csv --target label --text message --plot report.png
+  ocmo evaluate tickets.csv --target team --task multiclass
   ocmo evaluate log.parquet --target y --score p --metric recall@precision=0.9"""
 
 
@@ -82,14 +82,14 @@ def run(options: argparse.Namespace) -> None:
     from ocmo.evaluate import Comparison
     from ocmo.features import Reader
     from ocmo.persist import saved
-    from ocmo.replay import Replayer
+    from ocmo.replay import replayer_of
 
     result = reports[0] if len(reports) == 1 else Comparison(reports)
     try:
         if options.save:
             (model,) = models.values()
             model.features = Reader.like(source.reading)
-            timing = {"time": options.time} if options.time and Replayer(model).wants_times else {}
+            timing = {"time": options.time} if options.time and replayer_of(model).wants_times else {}
             saved.write(options.save, model, {"reading": source.reading | timing})
         if options.plot:
             result.plot(options.plot)
@@ -100,10 +100,8 @@ def run(options: argparse.Namespace) -> None:
 def _check(options: argparse.Namespace) -> None:
     if options.delay < 0:
         raise ValueError(f"--delay must be at least 0, got {options.delay}")
-    if options.resume and (options.block or options.segment):
-        raise ValueError("--resume brings its own rule: leave out --block and --segment")
-    if options.resume and (options.model or options.rule or options.score or options.hash_bits is not None):
-        raise ValueError("--resume brings its own model: leave out --model, --rule, --score and --hash-bits")
+    if options.resume:
+        check_brings_model(options, "--resume")
     check_input(options.file)
     check_output("--save", options.save, options.file)
     check_output("--plot", options.plot, options.file, options.save, options.resume)
@@ -115,7 +113,7 @@ def _check(options: argparse.Namespace) -> None:
             )
 
 
-def _resumed(options: argparse.Namespace) -> tuple[dict[str, ThresholdClassifier], dict[str, Any]]:
+def _resumed(options: argparse.Namespace) -> tuple[dict[str, Any], dict[str, Any]]:
     from ocmo.evaluate.validation import default_name
     from ocmo.io.targets import canonical
 
@@ -129,17 +127,22 @@ def _resumed(options: argparse.Namespace) -> tuple[dict[str, ThresholdClassifier
 
 
 def _validated(
-    models: dict[str, ThresholdClassifier], like: dict[str, Any], options: argparse.Namespace
+    models: dict[str, Any], like: dict[str, Any], options: argparse.Namespace
 ) -> tuple[Source, list[Report]]:
     from ocmo.evaluate.chunks import file_options, of_file
     from ocmo.evaluate.clock import Clock
-    from ocmo.evaluate.validation import any_reads_times, validate
-    from ocmo.replay import Replayer
+    from ocmo.evaluate.validation import any_reads_times, classes_of, validate
+    from ocmo.replay import replayer_of
 
     missing = missing_label(options, next(iter(models.values())), like.get("positive"))
-    reads = [name for model in models.values() for name in Replayer(model).rule_reads]
+    reads = [name for model in models.values() for name in replayer_of(model).rule_reads]
     clock = Clock(options.delay, options.time, options.label_time, options.window, missing)
-    source = source_of(options, like=like, beside_score=reads, **file_options(clock, any_reads_times(models)))
+    source = source_of(
+        options,
+        like=like,
+        beside_score=reads,
+        **file_options(clock, any_reads_times(models), classes_of(models)),
+    )
     ahead = functools.partial(read_ahead, path=options.file)
     with contextlib.closing(ahead(of_file(source, clock))) as chunks:
         return source, validate(models, chunks, None, clock, None, lambda _: source.fraction, ahead)

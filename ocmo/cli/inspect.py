@@ -49,6 +49,8 @@ def run(options: argparse.Namespace) -> None:
 
 def _facts(thing: Any, top: int) -> dict[str, Any]:
     from ocmo import ThresholdClassifier, consumers, thresholds
+    from ocmo.evaluate.figures import class_figures
+    from ocmo.many import ManyClassifier
     from ocmo.metrics.names import as_objective, name_of
     from ocmo.thresholds.policy import Policy
 
@@ -68,6 +70,8 @@ def _facts(thing: Any, top: int) -> dict[str, Any]:
             "recall": cells.recall,
             "confusion": dict(zip(("tp", "fp", "fn", "tn"), cells, strict=True)),
         }
+    if isinstance(inner := getattr(thing, "model", thing), ManyClassifier):
+        facts["classes"] = {str(name): class_figures(cells) for name, cells in inner.confusion.items()}
     if isinstance(thing, consumers.PerKey) and hasattr(thing.template, "stats"):
         facts["models"] = {str(key): thing[key].stats() for key in itertools.islice(thing, top)}
     learner = learner_of(thing)
@@ -94,13 +98,19 @@ def _lines(facts: Mapping[str, Any]) -> Iterator[str]:
         yield ""
     yield from (printable(f"{name:<{width}}  {value}") for name, value in fields)
     if facts.get("models"):
-        names = ["events", "threshold", "value", "alert_rate"]
+        first = next(iter(facts["models"].values()))
+        names = [name for name in ("events", "threshold", "value", "alert_rate") if name in first]
         by_key = [
             [printable(key), count(stats["events"]), *(short_number(stats[name]) for name in names[1:])]
             for key, stats in facts["models"].items()
         ]
         yield ""
         yield aligned_columns([["key", *names], *by_key])
+    if facts.get("classes"):
+        from ocmo.evaluate.figures import class_rows
+
+        yield ""
+        yield aligned_columns(class_rows(facts["classes"]))
     if facts.get("features"):
         rows = [[printable(feature["name"]), f"{feature['strength']:+.3f}"] for feature in facts["features"]]
         yield ""

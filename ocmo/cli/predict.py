@@ -64,13 +64,15 @@ def run(options: argparse.Namespace) -> None:
 def _predictions(options: argparse.Namespace, progress: bool | None) -> Iterator[bytes]:
     from ocmo.common.checks import RowError
     from ocmo.common.times import required_times
-    from ocmo.replay import Replayer
+    from ocmo.many import ManyClassifier
+    from ocmo.replay import replayer_of
     from ocmo.thresholds.bands import has_bands
     from ocmo.thresholds.policy import Policy
 
     model, like = load_classifier(options.model, options.allow_pickle)
-    model = model if options.live else model.steady()
-    replayer, time = Replayer(model), options.time or like.get("time")
+    has_many = isinstance(model, ManyClassifier)
+    model = model if options.live or has_many else model.steady()
+    replayer, time = replayer_of(model), options.time or like.get("time")
     keep = [*options.keep, time] if time else options.keep
     source = source_of(
         options,
@@ -83,6 +85,8 @@ def _predictions(options: argparse.Namespace, progress: bool | None) -> Iterator
     names, is_policy = source.label_names, isinstance(model.rule, Policy)
     if options.explain < 0:
         raise ValueError(f"--explain must be at least 0, got {options.explain}")
+    if options.explain and has_many:
+        raise ValueError("--explain is for two classes")
     if options.explain:
         model.explain_one({})  # A model that cannot is refused before any output.
     more = [*["band"] * has_bands(model.rule), *["reasons"] * bool(options.explain)]
@@ -98,12 +102,16 @@ def _predictions(options: argparse.Namespace, progress: bool | None) -> Iterator
             except RowError as error:
                 raise ValueError(f"{source.name}, row {done + error.row + 1:,}: {error}") from None
             extras: dict[str, list[Any]] = {}
-            if is_policy or options.explain:
-                scores, alerts, extras = _one_by_one(model, X, times, options.explain)
+            if has_many:
+                scores, chosen = replayer.serve(X, times)
+                decisions = [";".join(map(str, own)) for own in chosen]
             else:
-                scores, alerts = replayer.serve(X, times)
+                if is_policy or options.explain:
+                    scores, alerts, extras = _one_by_one(model, X, times, options.explain)
+                else:
+                    scores, alerts = replayer.serve(X, times)
+                decisions = list(map(names.__getitem__, alerts.tolist()))
             columns = (kept[name] for name in dict.fromkeys(options.keep))
-            decisions = map(names.__getitem__, alerts.tolist())
             yield header + _as_csv(
                 zip(*columns, scores.tolist(), decisions, *map(extras.__getitem__, more), strict=True)
             )

@@ -9,6 +9,8 @@ from ocmo.base import Served
 from ocmo.common.checks import number, optional
 from ocmo.common.times import parse_time
 
+NO_THRESHOLD = "a model of many classes or labels has no one threshold to pin or clamp"
+
 
 class Bounds(NamedTuple):
     """They hold for events from before `until`."""

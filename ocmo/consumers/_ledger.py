@@ -40,7 +40,7 @@ class Pending:
     served: Served
     weight: float
     explored: bool
-    positive: bool | None
+    positive: Any  # A bool, a tuple of classes, or None.
     generation: int = 0
 
 
@@ -56,8 +56,8 @@ class Ledger:
         # What new entries get: the clock, or `IN_DOUBT` while a leap of it is.
         self.stamp = self.clock
         self.pending: OrderedDict[Hashable, Pending] = OrderedDict()
-        self.early_labels: OrderedDict[Hashable, tuple[float, bool, int]] = OrderedDict()
-        self.closed: OrderedDict[Hashable, tuple[float, int, int]] = OrderedDict()
+        self.early_labels: OrderedDict[Hashable, tuple[float, Any, int]] = OrderedDict()
+        self.closed: OrderedDict[Hashable, tuple[float, Any, int]] = OrderedDict()
         self.generation = 0
         self.edited: dict[tuple[str, Hashable], None] = {}
 
@@ -88,7 +88,7 @@ class Ledger:
             self.close(pending.popitem(last=False)[0], LEARNED, cap)
         return due
 
-    def close(self, id: Hashable, reason: int, cap: int) -> None:
+    def close(self, id: Hashable, reason: Any, cap: int) -> None:
         self.closed[id] = self.stamp, reason, self.generation
         if len(self.closed) > cap:
             self.closed.popitem(last=False)
@@ -143,7 +143,7 @@ class Ledger:
         for x, (since, score, threshold, weight, explored), id, y, alert, *rest in rows:
             served = Served(None, score, threshold, bool(alert), *rest)
             self.pending[id] = Pending(
-                x, since, served, weight, bool(explored), None if y is None else bool(y)
+                x, since, served, weight, bool(explored), y if y is None or type(y) is tuple else bool(y)
             )
         self.early_labels = _restored_queue(exported["early_labels"], bool)
         self.closed = _restored_queue(exported["closed"], int)
@@ -160,17 +160,27 @@ def _drop_older(queue: OrderedDict[Hashable, Any], before: float) -> int:
     return count
 
 
-def _export_queue(queue: Mapping[Hashable, tuple[float, int, int]]) -> dict[str, Any]:
-    return {
-        "ids": list(queue),
-        "numbers": np.array(list(queue.values()), dtype=np.float64).reshape(-1, 3)[:, :2],
-    }
+def learned_as(truth: Any) -> Any:
+    """Why an id is closed whose event was learned before its window had passed."""
+    return truth if type(truth) is tuple else LEARNED_NEGATIVE + truth
+
+
+def _export_queue(queue: Mapping[Hashable, tuple[float, Any, int]]) -> dict[str, Any]:
+    entries = list(queue.values())
+    classes = {place: value for place, (_, value, _) in enumerate(entries) if type(value) is tuple}
+    for place in classes:
+        entries[place] = entries[place][0], 0, 0
+    numbers = np.array(entries, dtype=np.float64).reshape(-1, 3)[:, :2]
+    return {"ids": list(queue), "numbers": numbers} | ({"classes": classes} if classes else {})
 
 
 def _restored_queue(exported: Mapping[str, Any], kind: type) -> OrderedDict[Hashable, Any]:
-    ids = exported["ids"]
+    ids, classes = exported["ids"], exported.get("classes", {})
     rows = checked_array("ids' times", exported["numbers"], (len(ids), 2), np.dtype(float)).tolist()
-    return OrderedDict((id, (since, kind(value), 0)) for id, (since, value) in zip(ids, rows, strict=True))
+    return OrderedDict(
+        (id, (since, classes.get(place, kind(value)), 0))
+        for place, (id, (since, value)) in enumerate(zip(ids, rows, strict=True))
+    )
 
 
 def _flattened(events: list[Any]) -> dict[str, Any]:

@@ -44,8 +44,6 @@ def message_of(fields: dict[str, Any], default_time: float | None = None) -> Mes
     if x and not _NESTED.isdisjoint(map(type, x.values())):
         name = next(name for name, value in x.items() if type(value) in _NESTED)
         raise ValueError(f"feature {name!r} is nested: a value must be a number, a string, a boolean or null")
-    if type(y) in _NESTED:
-        raise ValueError(f'"y" must be a boolean, a number or a string, got {type(y).__name__}')
     if at is None and (at := default_time) is None:
         raise ValueError('the message has no time "at"')
     seconds = parse_time(at)
@@ -90,7 +88,7 @@ def checked_name(field: str, value: Any) -> str | int:
 def decision(
     id: str | int,
     key: str,
-    label: bool,
+    label: Any,
     score: float,
     threshold: float,
     explored: bool,

@@ -29,7 +29,7 @@ _SECONDS = (2e-5, 5e-5, 1e-4, 2.5e-4, 5e-4, 1e-3, 2.5e-3, 1e-2, 0.1, 1.0)
 class _Figures(NamedTuple):
     """Of one joiner. The last two are each a weight and a mean."""
 
-    threshold: float
+    threshold: float | None
     pending: int
     cells: list[float]
     troubles: tuple[str, ...]
@@ -77,11 +77,11 @@ class Metrics:
             self._losses[name] += joiner._counts[name] - count
         monitor, threshold, bounds = (
             joiner._monitor,
-            joiner.model.threshold,
+            getattr(joiner.model, "threshold", None),
             joiner._bounds_at(joiner._ledger.clock),
         )
         self.figures[place] = _Figures(
-            bounds.clamped(threshold) if bounds else threshold,
+            bounds.clamped(threshold) if bounds and threshold is not None else threshold,
             len(joiner._ledger.pending),
             monitor.recent_cells(joiner._totals()),
             tuple(monitor.troubles),
@@ -98,7 +98,7 @@ class Metrics:
             yield CounterMetricFamily(f"ocmo_{name}", meaning, self._losses[name])
         models = list(self.figures.values())
         tp, fp, fn = (sum(model.cells[cell] for model in models) for cell in range(3))
-        thresholds = [model.threshold for model in models] or [float("nan")]
+        thresholds = [model.threshold for model in models if model.threshold is not None] or [float("nan")]
         for name, meaning, value in [
             ("models", "Models that have had a message in this run.", len(models)),
             ("threshold", "The median of their thresholds.", statistics.median(thresholds)),

@@ -10,6 +10,7 @@ import time
 from collections.abc import Callable, Hashable, Iterator
 from typing import Any
 
+from ocmo.base.classes import Classes, Truth
 from ocmo.base.scorer import NoReasons
 from ocmo.classifier import ThresholdClassifier
 from ocmo.common.checks import integer
@@ -21,14 +22,15 @@ from ocmo.consumers._monitor import LOOKS_LIKE_MILLISECONDS
 from ocmo.consumers.joiner import Decision, LabelJoiner
 from ocmo.consumers.per_key import PerKey
 from ocmo.features.watch import KEY_FEATURE
-from ocmo.io.targets import Targets
+from ocmo.io.targets import ClassTargets, Targets
+from ocmo.many import ManyClassifier
 from ocmo.persist import saved
 
 logger = logging.getLogger("ocmo.consumers")
 
 _SECONDS_BETWEEN_LOGS = 60
 _UNWATCHED = contextlib.nullcontext()
-_STARTS = ThresholdClassifier | LabelJoiner
+STARTS = ThresholdClassifier | ManyClassifier | LabelJoiner
 
 
 class BadMessage(Exception):
@@ -43,18 +45,19 @@ class Handler:
         positive: Any,
         shared: bool = False,
         explain: int = 0,
+        control: bool = False,
     ) -> None:
         if not isinstance(template, LabelJoiner):
             raise TypeError(
                 f"a consumer needs a LabelJoiner, got {type(template).__name__}: "
                 "pass LabelJoiner(model, window=...)"
             )
-        if start is not None and not isinstance(getattr(start, "template", None), _STARTS):
-            raise TypeError(
-                "start must be a PerKey of ThresholdClassifiers or LabelJoiners, as backfill gives"
-            )
+        if start is not None and not isinstance(getattr(start, "template", None), STARTS):
+            raise TypeError("start must be a PerKey of classifiers or LabelJoiners, as backfill gives")
         self.template, self.start, self.shared = template, start, shared
         self._n_reasons = integer(0).check("explain", explain)
+        if template._has_many and (explain or control or positive is not None):
+            raise ValueError("--explain, --control and --positive are for two classes")
         if explain:
             template.model.explain_one({})  # A model that cannot is refused now.
         self._is_positive = label_reader(
@@ -103,7 +106,7 @@ class Handler:
     def new_joiner(self, key: str) -> LabelJoiner:
         return self._joiner_of(self.start[key] if self.start and key in self.start else self.template.model)
 
-    def _joiner_of(self, model: ThresholdClassifier | LabelJoiner) -> LabelJoiner:
+    def _joiner_of(self, model: Any) -> LabelJoiner:
         own = copy.deepcopy(model)
         return (
             self.resumed(own)
@@ -132,15 +135,21 @@ class Handler:
         id, _, at, x, y = message
         # One system may send 17 where another sends "17". Keys that share a model may each have a 17.
         name = f"{len(key)}:{key}{id}" if self.shared else str(id)
-        if self.controls.by_key or joiner._imposed:
+        if (self.controls.by_key or joiner._imposed) and not joiner._has_many:
             joiner._imposed = self.controls.bounds_for(key, at)
         if at > LOOKS_LIKE_MILLISECONDS and not self.totals["events"] + self.totals["labels"]:
             self.report(
                 "unit", f'"at" is {at:.0f}, which looks like milliseconds: a window such as 2h is in seconds'
             )
         start = time.perf_counter() if self.metrics else 0.0
+        positive: Any
         try:
-            positive = y is not None and self._is_positive(y)
+            if joiner._has_many:
+                labels, positive = (None, None) if y is None else read_classes(joiner.model.labels, y)
+            elif isinstance(y, list | dict):
+                raise ValueError(f'"y" must be a boolean, a number or a string, got {type(y).__name__}')
+            else:
+                positive = y is not None and self._is_positive(y)
             x = {**x, KEY_FEATURE: key} if self.shared and x is not None else x
             answer = None if x is None else joiner.decide(name, x, at)
             more = (
@@ -153,6 +162,8 @@ class Handler:
         except Exception as error:  # A wrapped model refuses an event in any way it likes.
             raise BadMessage(str(error) or repr(error)) from error
         if y is not None:
+            if joiner._has_many:
+                joiner.model.adopt_labels(labels)
             joiner._label_side(name, positive, at)
             self.totals["labels"] += 1
         if answer is None:
@@ -160,10 +171,13 @@ class Handler:
         if self.metrics:
             self.metrics.add_seconds(time.perf_counter() - start)
         label, score, threshold, explored = answer
-        alert = label == joiner.model.labels.pair[True]
+        if not joiner._has_many:
+            label = label == joiner.model.labels.pair[True]
+        elif isinstance(label, dict):
+            label = [name for name, is_set in label.items() if is_set]
         self.totals["events"] += 1
-        self.totals["alerts"] += alert
-        return _messages.decision(id, key, alert, score, threshold, explored, more)
+        self.totals["alerts"] += joiner._latest.alert or explored
+        return _messages.decision(id, key, label, score, threshold, explored, more)
 
     def _more(self, joiner: LabelJoiner, x: Any, answer: Decision) -> dict[str, Any]:
         more: dict[str, Any] = {"band": answer.band} if answer.band else {}
@@ -199,11 +213,23 @@ def label_reader(*named: Any) -> Callable[[Any], bool]:
     return is_positive
 
 
-def _description(model: ThresholdClassifier) -> str:
+def read_classes(classes: Classes, y: Any) -> tuple[Classes, Truth]:
+    """As in a file, so that 3 and "3" are one class."""
+    if isinstance(y, dict) and not classes.exclusive:
+        y = list(Classes(False).read(y)[1])
+    names = y if isinstance(y, list) else [y]
+    if any(isinstance(name, list | dict) for name in names):
+        raise ValueError('"y" must be a class, or for many labels a list of them')
+    if isinstance(y, list) == classes.exclusive or not all(map(classes.places.__contains__, names)):
+        y = ClassTargets(classes.exclusive, classes.places).read(y if isinstance(y, list) else str(y))
+    return classes.read(y if classes.exclusive else set(y))
+
+
+def _description(model: Any) -> str:
     return f"{model.classifier!r} and {model.rule!r}"
 
 
-def classifier_of(model: ThresholdClassifier | LabelJoiner) -> ThresholdClassifier:
+def classifier_of(model: Any) -> Any:
     return model.model if isinstance(model, LabelJoiner) else model
 
 

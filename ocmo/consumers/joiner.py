@@ -20,17 +20,18 @@ from ocmo.common.checks import (
     Allowed,
     Setting,
     check_weight,
-    instance_of,
     integer,
     number,
+    plain,
 )
 from ocmo.common.times import DURATION, NUMBER, read_time
 from ocmo.consumers._bias import BiasWatch, draw
-from ocmo.consumers._bounds import Bounds
-from ocmo.consumers._ledger import IN_DOUBT, LEARNED_NEGATIVE, UNSAMPLED, Ledger, Pending
+from ocmo.consumers._bounds import NO_THRESHOLD, Bounds
+from ocmo.consumers._ledger import IN_DOUBT, UNSAMPLED, Ledger, Pending, learned_as
 from ocmo.consumers._monitor import REVIEW_PERIOD, SAMPLE_PERIOD, Monitor
+from ocmo.many import ManyClassifier, answer_in, summed_confusion
 from ocmo.metrics import AlertRate
-from ocmo.replay import Replayer
+from ocmo.replay import replayer_of
 from ocmo.thresholds.compiled import OBSERVED
 from ocmo.thresholds.policy import Policy
 
@@ -47,9 +48,17 @@ _COUNTERS = (
 # those pending; or once so many calls in a row have leapt ahead of it.
 _STALE_RUN, _STALE_SHARE, _LEAP_RUN = 100, 0.9, 20
 
+CLASSIFIER: Allowed[Any] = Allowed(
+    "an ocmo.ThresholdClassifier, MultiClassClassifier or MultiLabelClassifier",
+    lambda model: issubclass(type(model), ThresholdClassifier | ManyClassifier),
+)
+
 
 class Decision(NamedTuple):
-    """The answer for one event. `label` is positive if `score > threshold`, or if it was `explored`."""
+    """The answer for one event. `label` is positive if `score > threshold`, or if it was `explored`.
+
+    With many classes it is the class, or a dict of labels; `score` and `threshold` are those of the best.
+    """
 
     label: Any
     score: float
@@ -78,12 +87,13 @@ class LabelJoiner(Stateful):
     Parameters
     ----------
     model
-        A `ThresholdClassifier`. It is trained in place.
+        A `ThresholdClassifier`, `MultiClassClassifier` or `MultiLabelClassifier`. It is trained in place.
     window
         How long a label may take, this long included: a timedelta, or a number in the unit of the
         times (seconds for datetimes).
     missing
-        The label of an event that has none by then, or None to drop such an event.
+        The label of an event that has none by then, or None to drop such an event. With many labels,
+        False or an empty list says that it has none.
     wait
         If False, an event is learned as soon as its label comes. That is sound only where both classes
         are reported, and about equally fast.
@@ -112,11 +122,11 @@ class LabelJoiner(Stateful):
     transient = (
         *("lock", "_ledger", "_watch", "_counts", "_time_kind", "_stale_run", "_leap_run"),
         *("_rejected", "_reported", "_missing_side", "_serve", "_learn"),
-        *("_monitor", "_bounds", "_imposed", "_log", "_latest"),
+        *("_monitor", "_bounds", "_imposed", "_log", "_latest", "_has_many"),
     )
-    model = Setting(instance_of(ThresholdClassifier, "an ocmo.ThresholdClassifier"), mutable=False)
+    model: Setting[Any] = Setting(CLASSIFIER, mutable=False)
     window = Setting(DURATION)
-    missing = Setting(HASHABLE)
+    missing: Setting[Any] = Setting(Allowed("a label", lambda _: True, plain))
     wait = Setting(FLAG)
     explore = Setting(
         Allowed(
@@ -128,7 +138,7 @@ class LabelJoiner(Stateful):
 
     def __init__(
         self,
-        model: ThresholdClassifier,
+        model: ThresholdClassifier | ManyClassifier,
         window: float | datetime.timedelta,
         missing: Any = None,
         *,
@@ -159,12 +169,14 @@ class LabelJoiner(Stateful):
         self.configure()
 
     def configure(self) -> None:
-        self._missing_side = None
+        self._missing_side, self._has_many = None, isinstance(self.model, ManyClassifier)
+        if self.explore and self._has_many:
+            raise ValueError("LabelJoiner: explore= adds alerts, so it is for two classes")
         if self.missing is not None:
             labels, self._missing_side = self.model.labels.read_missing(self.missing)
             self.model.adopt_labels(labels)
 
-    def _side(self, y: Any) -> bool:
+    def _side(self, y: Any) -> Any:
         labels, positive = self.model.labels.read(y)
         if labels is not self.model.labels:
             self.model.adopt_labels(labels)
@@ -206,6 +218,8 @@ class LabelJoiner(Stateful):
         self, low: float | None = None, high: float | None = None, *, until: Time | None = None
     ) -> None:
         """Keep the threshold within bounds for events from before `until`. The rule learns on behind them."""
+        if self._has_many:
+            raise ValueError(NO_THRESHOLD)
         self._bounds = Bounds.checked(low, high, until)
 
     def pin(self, threshold: float, *, until: Time | None = None) -> None:
@@ -222,18 +236,18 @@ class LabelJoiner(Stateful):
         )
 
     def _look_at(self, x: Any) -> None:
-        if (unknown := Replayer(self.model).unknown_share(x)) is not None:
+        if (unknown := replayer_of(self.model).unknown_share(x)) is not None:
             self._note_troubles({"input": self._monitor.add_sample(unknown)})
         if len(self._monitor.scores) >= REVIEW_PERIOD:
             self._review()
 
     def _totals(self) -> dict[str, float]:
-        return {**self._counts, **dict(zip(("tp", "fp", "fn"), self.model.confusion, strict=False))}
+        cells = summed_confusion(self.model) if self._has_many else self.model.confusion
+        return {**self._counts, **dict(zip(("tp", "fp", "fn"), cells, strict=False))}
 
     def _review(self) -> None:
-        is_trained = (
-            not Replayer(self.model).learns or self.model.confusion.total > self._counts["learned"] * 2 + 100
-        )
+        weight = self.model.stats()["events"] if self._has_many else self.model.confusion.total
+        is_trained = not replayer_of(self.model).learns or weight > self._counts["learned"] * 2 + 100
         is_overruled = self._bounds_at(self._ledger.clock) is not None
         self._note_troubles(self._monitor.review(self._totals(), is_trained, is_overruled))
 
@@ -252,7 +266,8 @@ class LabelJoiner(Stateful):
         if id in self._ledger.pending:
             return self._answer(self._ledger.pending[id])
         model = self.model
-        if isinstance(model.rule, Policy):  # A new answer is a new alert, which a budget must count.
+        # A new answer is a new alert, which a budget must count.
+        if self._has_many or isinstance(model.rule, Policy):
             return self._answer(self._pending(id, x, self._serve(x, at=now, w=1.0), 1.0))
         alert = model.predict_one(x) == model.labels.pair[True]
         return self._answer(
@@ -274,7 +289,7 @@ class LabelJoiner(Stateful):
                 raise
             return self._label_side(id, positive, now, kind)
 
-    def _label_side(self, id: Hashable, positive: bool, now: float, kind: str = NUMBER) -> str:
+    def _label_side(self, id: Hashable, positive: Any, now: float, kind: str = NUMBER) -> str:
         if now != self._ledger.clock or self._leap_run:
             self._counts["out_of_order"] += now < self._ledger.clock
             self._tell_time(now, kind)
@@ -312,7 +327,7 @@ class LabelJoiner(Stateful):
             return {
                 **own,
                 **counts,
-                "threshold": bounds.clamped(own["threshold"]) if bounds else own["threshold"],
+                **({"threshold": bounds.clamped(own["threshold"])} if bounds else {}),
                 "status": "; ".join(
                     map(str, filter(None, [*monitor.troubles.values(), bounds, own["status"]]))
                 )
@@ -385,7 +400,10 @@ class LabelJoiner(Stateful):
 
     def _answer(self, event: Pending) -> Decision:
         served = event.served
-        label = self.model.labels.pair[event.explored or served.alert]
+        if self._has_many:
+            label = answer_in(self.model, served) if served.label is None else served.label
+        else:
+            label = self.model.labels.pair[event.explored or served.alert]
         self._latest = served
         if served.band is None:
             return Decision(label, served.score, served.threshold, event.explored)
@@ -413,7 +431,7 @@ class LabelJoiner(Stateful):
             if not self.wait and event.positive is not None:
                 self._learn_now(id, event.positive)
 
-    def _join(self, id: Hashable, positive: bool, now: float) -> str:
+    def _join(self, id: Hashable, positive: Any, now: float) -> str:
         ledger = self._ledger
         if (event := ledger.pending.get(id)) is not None:
             previous, event.positive = event.positive, positive
@@ -423,7 +441,7 @@ class LabelJoiner(Stateful):
             if not self.wait:
                 self._learn_now(id, positive)
         elif id in ledger.closed:
-            outcomes = {UNSAMPLED: "unsampled", LEARNED_NEGATIVE + positive: "repeated"}
+            outcomes = {UNSAMPLED: "unsampled", learned_as(positive): "repeated"}
             return outcomes.get(ledger.closed[id][1], "late")
         else:
             since, previous, generation = ledger.early_labels.get(id, (ledger.stamp, None, ledger.generation))
@@ -436,15 +454,15 @@ class LabelJoiner(Stateful):
             return "waiting" if event is None else "joined"
         return "repeated" if previous == positive else "corrected"
 
-    def _learn_now(self, id: Hashable, positive: bool) -> None:
-        self._ledger.close(id, LEARNED_NEGATIVE + positive, self.max_pending)
+    def _learn_now(self, id: Hashable, positive: Any) -> None:
+        self._ledger.close(id, learned_as(positive), self.max_pending)
         self._learn_events([self._ledger.pending.pop(id)])
 
     def _learn_events(self, due: list[Pending]) -> None:
         if not due:
             return
         model, counts, problem = self.model, self._counts, None
-        is_watched = not (self.explore or _needs_no_labels(model.rule))
+        is_watched = not (self.explore or self._has_many or _needs_no_labels(model.rule))
         for event in due:
             alert, labelled = event.served.alert, event.positive is not None
             counts["unlabelled"] += not labelled

@@ -23,7 +23,8 @@ _RATES = (0.25, 0.5, 1.0, 2.0, 4.0, 8.0, 1.0, 24.0)
 _RETENTION = (1.0, 1.0, 1.0, 0.99999, 0.9999, 0.9999, 0.999, 1.0)
 _INTERCEPT_RATES = (0.5, 0.5, 0.5, 0.5, 1.0, 1.0, 0.5, 4.0)
 _INTERCEPT_RETENTION = (1.0, 1.0, 1.0, 1.0, 1.0, 1.0, 0.99, 0.99)
-_N_EXPERTS = 2 * len(_RATES)
+LEARNERS = len(_RATES)
+_N_EXPERTS = 2 * LEARNERS
 
 _DAMPING = 0.3  # Keeps a feature's first small gradient from causing a full step.
 _RECENCY = 2.0  # An average weighs a feature's n-th update by about n to this power.
@@ -39,12 +40,11 @@ def _per_learner(dtype: str, *names: str) -> Fields:
     return [(name, dtype, (len(_RATES),)) for name in names]
 
 
-ROW: Fields = [*SCALING, *_per_learner("f4", "weights", "averages", "squares")]
-STATE: Fields = [
-    *doubles("events", "mean_sample_weight"),
-    *_per_learner("f4", "intercepts", "intercept_averages", "intercept_squares"),
-    *_per_learner("f8", "trust", "average_trust"),
-]
+WEIGHTS: Fields = _per_learner("f4", "weights", "averages", "squares")
+INTERCEPTS: Fields = _per_learner("f4", "intercepts", "intercept_averages", "intercept_squares")
+TRUST: Fields = _per_learner("f8", "trust", "average_trust")
+ROW: Fields = [*SCALING, *WEIGHTS]
+STATE: Fields = [*doubles("events", "mean_sample_weight"), *INTERCEPTS, *TRUST]
 # The mix of the averages that has done best in the long run, and each class's weight by its margin.
 STEADY: Fields = [*_per_learner("f8", "steady_trust"), ("steady_counts", "f8", (_BINS, 2))]
 MEMO: Fields = _per_learner("f4", "served_latest", "served_averaged")
@@ -112,24 +112,33 @@ def _likelihood(odds_against: Lanes, weight: float) -> Lanes:
 
 
 @step
+def _share(state: Record) -> float:
+    return max(_EARLY_SHARE / state.events, _MIN_SHARE) / _N_EXPERTS
+
+
+@step
+def move_trust(state: Record, likelihood: Lanes, average_likelihood: Lanes) -> None:
+    trust = (lanes.load(state.trust) + _share(state)) * likelihood
+    average_trust = (lanes.load(state.average_trust) + _share(state)) * average_likelihood
+    scale = 1 / lanes.total(trust + average_trust)
+    lanes.store(state.trust, trust * scale)
+    lanes.store(state.average_trust, average_trust * scale)
+
+
+@step
 def judge(state: Record, latest: Lanes, averaged: Lanes, positive: bool, weight: float) -> Lanes:
     """Move trust to the experts that predicted the label. Returns each learner's weighted error."""
     sign = 1.0 if positive else -1.0
     odds, average_odds = _odds_against(latest, sign), _odds_against(averaged, sign)
-    share = max(_EARLY_SHARE / state.events, _MIN_SHARE) / _N_EXPERTS
     likelihood, average_likelihood = _likelihood(odds, weight), _likelihood(average_odds, weight)
-    steady = (lanes.load(state.steady_trust) + share / state.events) * average_likelihood
+    steady = (lanes.load(state.steady_trust) + _share(state) / state.events) * average_likelihood
     lanes.store(state.steady_trust, steady * (1 / lanes.total(steady)))
     if state.has_memo:  # A quick expert shines on a label that it gets at once, so judge what was served.
         likelihood = _likelihood(_odds_against(lanes.double(lanes.load(state.served_latest)), sign), weight)
         average_likelihood = _likelihood(
             _odds_against(lanes.double(lanes.load(state.served_averaged)), sign), weight
         )
-    trust = (lanes.load(state.trust) + share) * likelihood
-    average_trust = (lanes.load(state.average_trust) + share) * average_likelihood
-    scale = 1 / lanes.total(trust + average_trust)
-    lanes.store(state.trust, trust * scale)
-    lanes.store(state.average_trust, average_trust * scale)
+    move_trust(state, likelihood, average_likelihood)
     return lanes.single(sign * weight * odds / (1.0 + odds))
 
 

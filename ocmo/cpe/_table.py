@@ -182,7 +182,7 @@ class FeatureTable:
             return batch.starts, slots, batch.values
         if direct:
             return batch.values
-        return _flattened(np.tile(self._column_slots(np.arange(width), grow), (len(batch), 1)), batch.values)
+        return flattened(np.tile(self._column_slots(np.arange(width), grow), (len(batch), 1)), batch.values)
 
     def _locate_keyed(self, batch: Keyed, grow: bool) -> SparseRows:
         for key in batch.dated():
@@ -262,7 +262,7 @@ class FeatureTable:
         self.rows[np.concatenate([slots, named_slots])] = rows
 
 
-def _flattened(slots: np.ndarray, values: np.ndarray) -> SparseRows:
+def flattened(slots: np.ndarray, values: np.ndarray) -> SparseRows:
     n_rows, width = slots.shape
     starts = np.arange(n_rows + 1, dtype=np.int32 if slots.size < 2**31 else np.int64) * width
     return read_only(starts), read_only(slots.ravel()), read_only(values.ravel())

@@ -8,11 +8,11 @@ import numpy as np
 from ocmo._kernels import Record, step
 from ocmo._kernels.access import row_length, slot_at, value_at
 from ocmo._kernels.records import doubles
+from ocmo.base.links import sigmoid
 from ocmo.common.checks import Setting, integer, number
 from ocmo.cpe.averaging import fold_small_scale, quick_margins
 from ocmo.cpe.compiled import CompiledLearner
 from ocmo.cpe.kernels import LearnerKernels
-from ocmo.cpe.links import sigmoid
 
 
 @step

@@ -13,12 +13,13 @@ from river import base
 from ocmo._kernels import Record, event_kernel, kernel, read_only, step
 from ocmo._kernels.records import export_fields, record_type, restore_fields
 from ocmo.base.labels import Labels
+from ocmo.base.links import logit
 from ocmo.base.rows.batches import Batch
 from ocmo.base.served import Replay
 from ocmo.common.checks import Setting
 from ocmo.cpe._learner import Learner
 from ocmo.cpe.foreign import MODEL, as_scorer
-from ocmo.cpe.links import PLATT, logit, platt_learn, platt_score
+from ocmo.cpe.links import PLATT, platt_learn, platt_score
 
 _STATE = record_type(PLATT, [("unbounded", "i8"), ("count", "f8"), ("mean", "f8"), ("variance", "f8")])
 _MAX_SCORE = 1e150

@@ -25,6 +25,19 @@ from ocmo.features.watch import Watch
 _NO_STEPS, _NO_MEMOS = np.empty(0, np.int64), np.empty((0, 0), np.float32)
 
 
+def looked_over(table: FeatureTable, watch: Watch, outcome: float, x: Any, learning: bool) -> Any:
+    """Do in Python what a kernel could not, which is rare once the features are known."""
+    if outcome == UNREADABLE:
+        x = table.readable(x)
+    if outcome in (UNREADABLE, STRANGE):
+        watch.look_for_strangers(x)
+    if learning:
+        if outcome != UNSEEN:
+            watch.look_at_strings(x)
+        table.admit(x)
+    return x
+
+
 class CompiledLearner(Learner):
     state_version = 2
     transient: ClassVar[Names] = ("_table", "_states", "_watch", "_memo", "_memo_bytes")
@@ -83,15 +96,7 @@ class CompiledLearner(Learner):
     teach = _teach
 
     def _retry(self, outcome: float, x: Any, positive: bool, w: float, has_memo: bool = False) -> float:
-        """Do in Python what the kernel could not, which is rare once the features are known."""
-        if outcome == UNREADABLE:
-            x = self._table.readable(x)
-        if outcome in (UNREADABLE, STRANGE):
-            self._watch.look_for_strangers(x)
-        if w > 0.0:
-            if outcome != UNSEEN:
-                self._watch.look_at_strings(x)
-            self._table.admit(x)
+        x = looked_over(self._table, self._watch, outcome, x, w > 0.0)
         if not READS_OBJECTS:
             replay = Replay(Keyed.of_events([x]), np.array([positive]), np.array([w]))
             if has_memo:

@@ -1,11 +1,13 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from scipy import special
 
+from ocmo.base.labels import Labels
 from ocmo.base.rows.batches import Batch, Dense, Sparse
 from ocmo.base.rows.frames import Frame
 from ocmo.base.rows.values import as_mapping
@@ -67,14 +69,34 @@ class Fitted(Learner):
         self._names, self._positive = _fitted_names(model), -1
         if hasattr(model, "fit") and hasattr(model, "predict_proba") and not hasattr(model, "classes_"):
             raise ValueError(f"Fitted: this {type(model).__name__} has not been fitted")
-        if hasattr(model, "classes_"):
-            _, sides = self.labels.read_many(np.asarray(model.classes_), len(model.classes_))
-            if len(sides) != 2 or sides.sum() != 1:
-                raise ValueError(
-                    f"Fitted: one of two classes must be positive, and the model has {list(model.classes_)}"
-                )
-            self._positive = int(sides.argmax())
         self._categories = _known_categories(model)
+        if len(getattr(model, "classes_", ())) in (1, 2) and np.ndim(model.classes_[0]) == 0:
+            self._find_positive()
+
+    def _find_positive(self) -> None:
+        classes = self.model.classes_
+        sides = self.labels.read_many(np.asarray(classes), 2)[1] if len(classes) == 2 else np.zeros(0)
+        if sides.sum() != 1:
+            raise ValueError(
+                f"Fitted: one of two classes must be positive, and the model has {list(classes)}"
+            )
+        self._positive = int(sides.argmax())
+
+    def expect(self, labels: Labels, categories: Collection[Hashable] | None) -> None:
+        if self._positive < 0 and hasattr(self.model, "classes_"):
+            self._find_positive()
+
+    def class_scores(self, x: Any, classes: Sequence[Any]) -> list[float]:
+        """For a classifier of many classes: the probability of each. Without names, they count from 0."""
+        found = self.model(x) if self._call is None else self._call(self._table([as_mapping(x)]))[0]
+        if not isinstance(found, Mapping):
+            shares = np.array([1 - found, found] if np.ndim(found) == 0 else found, np.float64)
+            if self._call == getattr(self.model, "decision_function", ()):
+                shares = special.expit([-found, found] if np.ndim(found) == 0 else shares)
+            found = dict(zip(getattr(self.model, "classes_", range(len(shares))), shares, strict=True))
+        if classes and found.keys().isdisjoint(classes):
+            raise ValueError(f"Fitted: the model knows the classes {list(found)}, and not {classes[0]!r}")
+        return [found.get(name, 0.0) for name in classes]
 
     def score_one(self, x: Any, **kwargs: Any) -> float:
         return float(

@@ -93,25 +93,25 @@ class Foreign(Scorer):
     def expect(self, labels: Labels, categories: Collection[Hashable] | None) -> None:
         self.labels = labels
 
-    def _routed(self, method: str, kwargs: Mapping[str, Any]) -> dict[str, Any]:
+    def routed(self, method: str, kwargs: Mapping[str, Any]) -> dict[str, Any]:
         for name in kwargs:
             if (method, name) not in self._accepted:
                 self._accepted[method, name] = _accepts(self._model, method, name)
         return {name: value for name, value in kwargs.items() if self._accepted[method, name]}
 
-    def _probabilities(self, x: Any, kwargs: Mapping[str, Any]) -> dict[Any, float]:
+    def probabilities(self, x: Any, kwargs: Mapping[str, Any]) -> dict[Any, float]:
         try:
-            return self._model.predict_proba_one(x, **(kwargs and self._routed("predict_proba_one", kwargs)))
+            return self._model.predict_proba_one(x, **(kwargs and self.routed("predict_proba_one", kwargs)))
         except NotImplementedError:
-            label = self._model.predict_one(x, **self._routed("predict_one", kwargs))
-            return {} if label is None else {label: 1.0}
+            label = self._model.predict_one(x, **self.routed("predict_one", kwargs))
+            return {} if label is None else label if isinstance(label, dict) else {label: 1.0}
 
     def checked_score(self, x: Any, kwargs: Mapping[str, Any]) -> float:
         refuse_infinity(x)
         labels = self.labels
         if not self._is_classifier:
-            score = self._model.score_one(x, **self._routed("score_one", kwargs))
-        elif (probabilities := self._probabilities(x, kwargs)).keys() <= _BOOLEANS:
+            score = self._model.score_one(x, **self.routed("score_one", kwargs))
+        elif (probabilities := self.probabilities(x, kwargs)).keys() <= _BOOLEANS:
             score = probabilities.get(labels.declared != 0, 0.0)
         else:
             score = sum(share for label, share in probabilities.items() if labels.is_positive(label))
@@ -123,13 +123,13 @@ class Foreign(Scorer):
         if w == 0:
             return
         if w != 1 or kwargs:
-            kwargs = self._routed("learn_one", kwargs if w == 1 else {**kwargs, "w": w})
+            kwargs = self.routed("learn_one", kwargs if w == 1 else {**kwargs, "w": w})
         if not (self._is_classifier or self._model._supervised):
             self._model.learn_one(x, **kwargs)
             return
         if self._speaks_booleans is None:
             self._speaks_booleans = (
-                not self._is_classifier or self._probabilities(x, kwargs).keys() <= _BOOLEANS
+                not self._is_classifier or self.probabilities(x, kwargs).keys() <= _BOOLEANS
             )
         # With pos_label=0 the positive class is the one that the model knows as False.
         y = positive == (self.labels.declared != 0) if self._speaks_booleans else self.labels.pair[positive]

@@ -25,7 +25,7 @@ _FEATURES_AHEAD, _ENTRIES_AHEAD = 2, 8  # In rows.
 
 
 @step
-def _entries(starts: np.ndarray, row: int, n_entries: int) -> slice:
+def entries(starts: np.ndarray, row: int, n_entries: int) -> slice:
     stop = min(max(starts[row + 1], 0), n_entries)
     return slice(min(max(starts[row], 0), stop), stop)
 
@@ -37,12 +37,12 @@ def _fetch_ahead(
     """Start loading the entries of a later row, and the features of a sooner one."""
     if row + _ENTRIES_AHEAD + 1 >= len(starts):
         return
-    later = _entries(starts, row + _ENTRIES_AHEAD, min(len(slots), len(values)))
+    later = entries(starts, row + _ENTRIES_AHEAD, min(len(slots), len(values)))
     for entry in range(later.start, later.stop, 8):
         prefetch(slots, entry)
         prefetch(values, entry)
     if len(table) * table.itemsize > _CACHED_BYTES:
-        sooner = slots[_entries(starts, row + _FEATURES_AHEAD, len(slots))]
+        sooner = slots[entries(starts, row + _FEATURES_AHEAD, len(slots))]
         for k in range(len(sooner)):
             prefetch(table, slot_at(table, sooner, k))
 
@@ -61,7 +61,7 @@ def _count_sparse(rows: Any) -> int:
 def _sparse_row(table: np.ndarray, rows: Any, row: int) -> tuple[np.ndarray, np.ndarray]:
     starts, slots, values = rows
     _fetch_ahead(table, starts, slots, values, row)
-    span = _entries(starts, row, min(len(slots), len(values)))
+    span = entries(starts, row, min(len(slots), len(values)))
     return slots[span], values[span]
 
 
@@ -95,11 +95,12 @@ class LearnerKernels:
         memo: Sequence[Any] = (),
         scratch: int = 0,
     ) -> None:
-        self._name, self.scratch = name, scratch
+        self.name, self.scratch = name, scratch
         self._given = _with_scratch if scratch else _without_scratch
         self.row_type = record_type(row)
         learned = [*learned, ("seen", "i8")]
-        self.state_type = record_type(list(memo), learned, settings, [("has_memo", "i8")])
+        self.row_fields, self.state_fields = row, (learned, [*settings, ("has_memo", "i8")])
+        self.state_type = record_type(list(memo), *self.state_fields)
         self.memo_size = record_type(list(memo)).itemsize // 4
         self.learned = field_names(learned)
 
@@ -113,14 +114,14 @@ class LearnerKernels:
             return score(state, table, slots, values)
 
         advance.__qualname__ = f"advance_{name}"
-        self._advance = advance
+        self.advance = advance
 
     @cached_property
     def one(self) -> Any:
         """Learns a dict if its weight is above 0, and returns its score, or why Python must look first."""
         if not cpython.READS_OBJECTS:
             return lambda *_: UNREADABLE
-        advance, given, extra = self._advance, self._given, self.scratch
+        advance, given, extra = self.advance, self._given, self.scratch
 
         def one(
             x: Any, layout: Any, states: np.ndarray, positive: bool, weight: float, has_memo: bool, wary: bool
@@ -144,7 +145,7 @@ class LearnerKernels:
             return result
 
         arguments = object, event_layout(self.row_type), self.state_type, bool, float, bool, bool
-        return event_kernel(one, *arguments, variant=self._name)
+        return event_kernel(one, *arguments, variant=self.name)
 
     @cached_property
     def dense(self) -> Any:
@@ -156,7 +157,7 @@ class LearnerKernels:
 
     def _loop(self, kind: str, count_rows: Any, row_at: Any) -> Any:
         """With no `steps`, each row is scored and learned at once."""
-        advance, given = self._advance, self._given
+        advance, given = self.advance, self._given
 
         def replay(states: Any, table: Any, rows: Any, events: Any, steps: Any) -> None:
             positives, weights, scores, memos, memo, scratch = events
@@ -182,4 +183,4 @@ class LearnerKernels:
                         for k in range(memo_size):
                             memos[row, k] = memo[k]
 
-        return kernel(replay, variant=f"{kind}_{self._name}")
+        return kernel(replay, variant=f"{kind}_{self.name}")

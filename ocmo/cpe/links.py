@@ -1,4 +1,4 @@
-"""From margins to probabilities: the logistic function, and online Platt scaling."""
+"""From margins to probabilities: a quick exponential, and online Platt scaling."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ import math
 from ocmo._kernels import Record, lanes, step
 from ocmo._kernels.lanes import Lanes
 from ocmo._kernels.records import Fields
+from ocmo.base.links import sigmoid
 
 # The slope is stored as its distance from 1, so that a state of zeros is the identity map. The
 # curvature is the symmetric 2 x 2 sum of the gradients' outer products.
@@ -18,14 +19,6 @@ _RIDGE, _RATE, _RADIUS = 100.0, 10.0, 100.0
 
 
 @step
-def sigmoid(margin: float) -> float:
-    odds = math.exp(-abs(margin))
-    if margin >= 0:
-        return 1 / (1 + odds)
-    return odds / (1 + odds) if margin < 0 else 0.5  # An overflow must not turn into a NaN score.
-
-
-@step
 def quick_exp(margins: Lanes) -> Lanes:
     """`exp` to four digits within ±12, in plain arithmetic, which unlike the library's stays in the lanes."""
     small = lanes.minimum(lanes.maximum(margins, -12.0), 12.0) * (1 / 64)
@@ -33,12 +26,6 @@ def quick_exp(margins: Lanes) -> Lanes:
     for _ in range(6):
         odds = odds * odds
     return odds
-
-
-@step
-def logit(probability: float) -> float:
-    probability = min(max(probability, 1e-300), 1 - 1e-16)
-    return math.log(probability / (1 - probability))
 
 
 @step

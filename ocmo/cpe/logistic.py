@@ -7,11 +7,11 @@ import numpy as np
 
 from ocmo._kernels import Record, step
 from ocmo._kernels.access import entry_at, is_spare, row_length, slot_at
+from ocmo.base.links import sigmoid
 from ocmo.cpe import _experts as experts
 from ocmo.cpe._scaling import centres_and_units, observe, standardised
 from ocmo.cpe._tuning import SelfTuning
 from ocmo.cpe.kernels import LearnerKernels
-from ocmo.cpe.links import sigmoid
 
 
 @step

@@ -11,12 +11,12 @@ from ocmo._kernels.access import KEY_HASH, entry_at, is_spare, row_length, slot_
 from ocmo._kernels.hashing import hash_category, hash_column
 from ocmo._kernels.lanes import Lanes
 from ocmo._kernels.records import Fields, doubles
+from ocmo.base.links import sigmoid
 from ocmo.common.checks import Setting, integer
 from ocmo.cpe import _experts as experts
 from ocmo.cpe._scaling import is_informative, observe, standardised
 from ocmo.cpe._tuning import SelfTuning
 from ocmo.cpe.kernels import LearnerKernels
-from ocmo.cpe.links import sigmoid
 
 _UNITS = 64
 _INPUT_RATE, _OUTPUT_RATE, _OFFSET_RATE, _GATE_RATE = 0.15, 0.2, 0.5, 0.5
@@ -30,13 +30,11 @@ def _per_unit(*names: str) -> Fields:
     return [(name, "f4", (_UNITS,)) for name in names]
 
 
-ROW: Fields = [*experts.ROW, *_per_unit("inputs", "input_squares"), KEY_HASH]
-STATE: Fields = [
-    *experts.STATE,
-    *experts.STEADY,
-    *_per_unit("biases", "bias_squares", "outputs", "output_squares", "activity"),
-    *doubles("offset", "offset_squares", "gate", "gate_squares"),
-]
+INPUTS: Fields = [*_per_unit("inputs", "input_squares"), KEY_HASH]
+UNITS: Fields = [*_per_unit("biases", "bias_squares"), *doubles("gate", "gate_squares")]
+OUTPUT: Fields = [*_per_unit("outputs", "output_squares"), *doubles("offset", "offset_squares")]
+ROW: Fields = [*experts.ROW, *INPUTS]
+STATE: Fields = [*experts.STATE, *experts.STEADY, *UNITS, *OUTPUT, *_per_unit("activity")]
 
 
 @step
@@ -48,7 +46,7 @@ def _draw(field: np.ndarray, seed: int, key_hash: int, size: float) -> None:
 
 
 @step
-def _hidden_layer(state: Record, table: np.ndarray, slots: Any, values: np.ndarray) -> Lanes:
+def hidden_layer(state: Record, table: np.ndarray, slots: Any, values: np.ndarray) -> Lanes:
     sums = lanes.double(lanes.load(state.biases))
     for k in range(row_length(table, slots, values)):
         row, value = table[slot_at(table, slots, k)], entry_at(values, k)
@@ -58,12 +56,12 @@ def _hidden_layer(state: Record, table: np.ndarray, slots: Any, values: np.ndarr
 
 
 @step
-def _output(state: Record, hidden: Lanes) -> float:
+def output(state: Record, hidden: Lanes) -> float:
     return state.offset + lanes.total(lanes.double(lanes.load(state.outputs) * hidden))
 
 
 @step
-def _gated(state: Record, linear: float, nonlinear: float) -> float:
+def gated(state: Record, linear: float, nonlinear: float) -> float:
     return linear + state.gate * (nonlinear - linear)
 
 
@@ -71,30 +69,41 @@ def _gated(state: Record, linear: float, nonlinear: float) -> float:
 def margin(state: Record, table: np.ndarray, slots: Any, values: np.ndarray) -> float:
     latest, averaged, _ = experts.margins(state, table, slots, values)
     experts.remember(state, latest, averaged)
-    hidden = _hidden_layer(state, table, slots, values)
-    return _gated(state, experts.mixed(state, latest, averaged), _output(state, hidden))
+    hidden = hidden_layer(state, table, slots, values)
+    return gated(state, experts.mixed(state, latest, averaged), output(state, hidden))
 
 
 @step
-def _teach_gate(state: Record, pull: float) -> None:
+def teach_gate(state: Record, pull: float) -> None:
     state.gate_squares += pull * pull
     state.gate = min(max(state.gate + _GATE_RATE * pull / math.sqrt(state.gate_squares + 1), 0.0), 1.0)
 
 
 @step
-def _teach_units(state: Record, hidden: Lanes, error: float) -> Lanes:
-    """Learn all of the network but its input weights. Returns the pull on each unit's sum."""
+def teach_output(output: Record, seed: int, number: int, hidden: Lanes, error: float) -> Lanes:
+    """Learn the weights of one output. Returns its pull on each unit's sum."""
+    if output.events == 1:
+        _draw(output.outputs, seed, _OUTPUT_KEY + number, _INITIAL_SIZE)
+    pulls = error * lanes.load(output.outputs) * lanes.above(hidden, 0.0)
+    experts.descend(output.outputs, output.output_squares, error * hidden, _OUTPUT_RATE, 1.0, _DAMPING)
+    output.offset_squares += error * error
+    output.offset += _OFFSET_RATE * error / math.sqrt(output.offset_squares + 1)
+    return pulls
+
+
+@step
+def teach_biases(state: Record, pulls: Lanes) -> None:
     if state.events == 1:
         _draw(state.biases, state.seed, _BIAS_KEY, _INITIAL_SIZE)
-        _draw(state.outputs, state.seed, _OUTPUT_KEY, _INITIAL_SIZE)
-    active, activity = lanes.above(hidden, 0.0), lanes.load(state.activity)
-    pulls = error * lanes.load(state.outputs) * active
     experts.descend(state.biases, state.bias_squares, pulls, _INPUT_RATE, 1.0, _DAMPING)
-    experts.descend(state.outputs, state.output_squares, error * hidden, _OUTPUT_RATE, 1.0, _DAMPING)
-    state.offset_squares += error * error
-    state.offset += _OFFSET_RATE * error / math.sqrt(state.offset_squares + 1)
-    lanes.store(state.activity, activity + (active - activity) * (1 / min(state.events, _ACTIVITY_MEMORY)))
-    return pulls
+
+
+@step
+def teach_inputs(state: Record, table: np.ndarray, slot: Any, pulls: Lanes, energy: float) -> None:
+    row = table[slot]
+    if row.count == 1:
+        _draw(row.inputs, state.seed, take_key_hash(table, slot), 1 / math.sqrt(energy))
+    experts.descend(row.inputs, row.input_squares, pulls, _INPUT_RATE, 1.0, _DAMPING)
 
 
 @step
@@ -103,26 +112,27 @@ def teach(
 ) -> tuple[float, float]:
     """Learn an event that has been counted. Returns its margin from before, and its steady one."""
     latest, averaged, energy = experts.margins(state, table, slots, values)
-    hidden = _hidden_layer(state, table, slots, values)
-    linear, nonlinear = experts.mixed(state, latest, averaged), _output(state, hidden)
+    hidden = hidden_layer(state, table, slots, values)
+    linear, nonlinear = experts.mixed(state, latest, averaged), output(state, hidden)
     live, steady = (
-        _gated(state, linear, nonlinear),
-        _gated(state, experts.steady_margin(state, averaged), nonlinear),
+        gated(state, linear, nonlinear),
+        gated(state, experts.steady_margin(state, averaged), nonlinear),
     )
 
     errors = experts.judge(state, latest, averaged, positive, weight)
     rates = experts.feature_rates(energy)
-    _teach_gate(state, weight * (positive - sigmoid(live)) * (nonlinear - linear))
-    pulls = _teach_units(state, hidden, weight * (positive - sigmoid(nonlinear)))
+    teach_gate(state, weight * (positive - sigmoid(live)) * (nonlinear - linear))
+    pulls = teach_output(state, state.seed, 0, hidden, weight * (positive - sigmoid(nonlinear)))
+    teach_biases(state, pulls)
+    active, activity = lanes.above(hidden, 0.0), lanes.load(state.activity)
+    lanes.store(state.activity, activity + (active - activity) * (1 / min(state.events, _ACTIVITY_MEMORY)))
     for k in range(row_length(table, slots, values)):
         slot, value = slot_at(table, slots, k), entry_at(values, k)
         row = table[slot]
         if not is_spare(table, slot) and observe(row, value, state.events):
-            if row.count == 1:
-                _draw(row.inputs, state.seed, take_key_hash(table, slot), 1 / math.sqrt(energy))
             z = standardised(row, value)
             experts.teach_feature(row, z, errors, rates)
-            experts.descend(row.inputs, row.input_squares, pulls * z, _INPUT_RATE, 1.0, _DAMPING)
+            teach_inputs(state, table, slot, pulls * z, energy)
     experts.teach_intercepts(state, errors)
     return live, steady
 

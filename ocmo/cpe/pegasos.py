@@ -6,10 +6,11 @@ import numpy as np
 
 from ocmo._kernels import Record, step, vector_step
 from ocmo._kernels.access import row_length, slot_at, value_at
+from ocmo.base.links import sigmoid
 from ocmo.common.checks import Setting, choice, number
 from ocmo.cpe.compiled import CompiledLearner
 from ocmo.cpe.kernels import LearnerKernels
-from ocmo.cpe.links import PLATT, platt_learn, platt_score, sigmoid
+from ocmo.cpe.links import PLATT, platt_learn, platt_score
 
 # Pegasos' recursion w <- (1 - 1/t) w - gradient / (l2 t) unrolls to w = -sum(gradients) / (l2 t).
 # Keeping that sum makes the shrinking of all weights free.

@@ -2,7 +2,7 @@ from __future__ import annotations
 
 import math
 import numbers
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -51,6 +51,10 @@ class Precomputed(Learner):
         if not ((type(score) is float or isinstance(score, numbers.Real)) and math.isfinite(score)):
             raise self._refusal(score)
         return float(score)
+
+    def class_scores(self, x: Any, classes: Sequence[Any]) -> list[float]:
+        """For a classifier of many classes: the probability of each is in the feature `"feature.class"`."""
+        return [Precomputed(f"{self.feature}.{name}").score_one(x) for name in classes]
 
     def teach(self, x: Any, positive: bool, w: float, memo: Any, kwargs: Mapping[str, Any]) -> None:
         return

@@ -20,7 +20,7 @@ from ocmo.cpe.foreign import MODEL, as_scorer
 from ocmo.features.history import History
 
 
-def _time_in(kwargs: Mapping[str, Any]) -> float | None:
+def time_in(kwargs: Mapping[str, Any]) -> float | None:
     return None if (at := kwargs.get("at")) is None else parse_time(at)
 
 
@@ -49,38 +49,29 @@ class HistoryLearner(Learner):
 
     def checked_score(self, x: Any, kwargs: Mapping[str, Any]) -> float:
         if kwargs or not self._history.has_nothing_for(x):
-            x = self._history.look(x, _time_in(kwargs)).event
+            x = self._history.look(x, time_in(kwargs)).event
         return self._inner.checked_score(x, kwargs)
 
     def serve(self, x: Any, at: float | None, kwargs: Mapping[str, Any]) -> tuple[float, Any]:
         seen = self._history.look(x, at)
         score, memo = self._inner.serve(seen.event, at, kwargs)
         self._history.count(seen)
-        figures = "" if seen.figures is None else seen.figures.data.hex()
-        return score, {"at": seen.at, "history": figures, "model": memo}
+        return score, seen.memo(memo)
 
     def _teach(self, x: Any, positive: bool, w: float, memo: Any, kwargs: Mapping[str, Any]) -> Any:
         history = self._history
         if memo is None and not kwargs and history.has_nothing_for(x):
             return self._inner.teach(x, positive, w, None, kwargs)
-        if was_served := (type(memo) is dict and "history" in memo):  # Another model may have served it.
-            seen = history.look(x, memo["at"], memo["history"])
-        else:
-            seen = history.look(x, _time_in(kwargs))
-        score = self._inner.teach(seen.event, positive, w, memo["model"] if was_served else None, kwargs)
-        if not was_served:
-            history.count(seen)
+        seen = history.recall(x, memo, time_in(kwargs))
+        score = self._inner.teach(seen.event, positive, w, seen.inner_memo, kwargs)
         history.learn(seen, positive, w)
         return score
 
     teach = _teach
 
     def contributions(self, x: Any, memo: Any) -> tuple[float, dict[Hashable, float]]:
-        was_served = type(memo) is dict and "history" in memo
-        seen = (
-            self._history.look(x, memo["at"], memo["history"]) if was_served else self._history.look(x, None)
-        )
-        return self._inner.contributions(seen.event, memo["model"] if was_served else None)
+        seen = self._history.recall(x, memo, None)
+        return self._inner.contributions(seen.event, seen.inner_memo)
 
     def score_rows(self, batch: Batch) -> np.ndarray:
         return self._inner.score_rows(self._history.replay(Replay.unlabelled(batch), only_looks=True))

@@ -1,6 +1,6 @@
 """Progressive validation, and what it reports."""
 
-from ocmo.evaluate.report import Comparison, Outcome, Report
+from ocmo.evaluate.report import ClassReport, Comparison, Outcome, Report
 from ocmo.evaluate.validation import progressive
 
-__all__ = ["Comparison", "Outcome", "Report", "progressive"]
+__all__ = ["ClassReport", "Comparison", "Outcome", "Report", "progressive"]

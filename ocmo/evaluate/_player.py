@@ -10,11 +10,10 @@ import numpy as np
 
 from ocmo.base.rows.frames import joined
 from ocmo.base.served import Replay
-from ocmo.classifier import ThresholdClassifier
 from ocmo.evaluate.chunks import Chunk
 from ocmo.evaluate.clock import Clock
 from ocmo.metrics import Cost
-from ocmo.replay import Replayer
+from ocmo.replay import replayer_of
 
 
 class Scored(NamedTuple):
@@ -45,9 +44,9 @@ class _Waiting:
 
 
 class Player:
-    def __init__(self, model: ThresholdClassifier, clock: Clock, cost: Cost | None) -> None:
+    def __init__(self, model: Any, clock: Clock, cost: Cost | None) -> None:
         self._cost = cost
-        self._model, self._replayer, self._clock = model, Replayer(model), clock
+        self._model, self._replayer, self._clock = model, replayer_of(model), clock
         self._waiting: list[_Waiting] = []
 
     def score(self, chunk: Chunk) -> Scored:
@@ -56,8 +55,9 @@ class Player:
         labels, given = self._model.labels.read_many(chunk.y)
         labels, missing = (labels, None) if missing is None else labels.read_missing(missing)
         positives, weights = given, chunk.w
+        stand_in = np.fromiter([missing or (() if given.dtype == object else False)], given.dtype)
         if chunk.is_blank.any():
-            positives = np.full(len(weights), bool(missing))
+            positives = stand_in.repeat(len(weights))
             positives[~chunk.is_blank] = given
             weights = weights * ~chunk.is_blank if missing is None else weights
         with replayer.labelled(labels):
@@ -67,7 +67,7 @@ class Player:
                 replay.memo("prices", np.float64, 4)[:] = np.reshape(prices, (-1, 4))
             sources: list[Any] = []
             if timing and self._clock.is_late:
-                replay.positives = np.where(timing.is_lost, bool(missing), positives)
+                replay.positives = np.where(timing.is_lost, stand_in, positives)
                 replay, sources = self._scheduled(replay, timing.now, timing.due)
             replayer.run_model(replay)
         return Scored(replay, sources, positives, weights, timing and timing.times)
@@ -141,7 +141,7 @@ class Player:
         replay = Replay(batch, positives, weights)
         _carry(sources, replay, by_rule=False)
         for name, memos in new.memos.items() if new else ():
-            replay.memo(name, memos.dtype, *memos.shape[1:])[len(positives) - len(memos) :] = memos
+            replay.put(name, slice(len(positives) - len(memos), None), memos)
         return replay
 
 
@@ -155,4 +155,4 @@ def _carry(sources: list[tuple[Replay, np.ndarray]], replay: Replay, by_rule: bo
             replay.alerts[span] = source.alerts[rows]
         for name, memos in list(source.memos.items()):
             if (name in ("rule", "served")) == by_rule:
-                replay.memo(name, memos.dtype, *memos.shape[1:])[span] = memos[rows]
+                replay.put(name, span, memos[rows])

@@ -10,7 +10,7 @@ import numpy as np
 
 from ocmo.common.extras import require
 from ocmo.common.text import printable
-from ocmo.evaluate._figures import Figures
+from ocmo.evaluate.figures import ClassFigures, Figures, class_figures
 from ocmo.metrics import AlertRate, Goal, PrecisionAtRecall, RecallAtFPR
 from ocmo.metrics.names import name_of
 
@@ -19,18 +19,13 @@ _TEXT = {"parse_math": False, "usetex": False}  # A name is text, whatever is in
 _OVER_TIME = ["value", "rate", "alerts", "threshold"]
 
 
-def draw(reports: Sequence[Figures], path: str | os.PathLike[str] | None) -> Any:
+def draw(reports: Sequence[Any], path: str | os.PathLike[str] | None) -> Any:
     # A figure for a file stays out of pyplot, which would keep it alive and may want a screen.
     if path is None:
         figure = require("matplotlib.pyplot", extra="plot", purpose="a plot").figure(**_LAYOUT)
     else:
         figure = require("matplotlib.figure", extra="plot", purpose="a plot").Figure(**_LAYOUT)
-    axes = figure.subplot_mosaic([[name, "curve"] for name in _OVER_TIME], width_ratios=[2, 1])
-    lines = [
-        (_draw_report(axes, report, f"C{at}"), printable(report.name)) for at, report in enumerate(reports)
-    ]
-    lines += _draw_yardsticks(axes, reports)
-    _label(axes, reports[0])
+    lines = (_draw_classes if isinstance(reports[0], ClassFigures) else _draw_two)(figure, reports)
     handles, names = zip(*lines, strict=True)
     legend = figure.legend(handles, [""] * len(names), loc="outside lower center", ncols=3, frameon=False)
     for text, name in zip(legend.get_texts(), names, strict=True):
@@ -38,6 +33,39 @@ def draw(reports: Sequence[Figures], path: str | os.PathLike[str] | None) -> Any
     if path is not None:
         figure.savefig(path, dpi=110)
     return figure
+
+
+def _draw_two(figure: Any, reports: Sequence[Figures]) -> list[tuple[Any, str]]:
+    axes = figure.subplot_mosaic([[name, "curve"] for name in _OVER_TIME], width_ratios=[2, 1])
+    lines = [
+        (_draw_report(axes, report, f"C{at}"), printable(report.name)) for at, report in enumerate(reports)
+    ]
+    lines += _draw_yardsticks(axes, reports)
+    _label(axes, reports[0])
+    return lines
+
+
+def _draw_classes(figure: Any, reports: Sequence[ClassFigures]) -> list[tuple[Any, str]]:
+    over_time, by_class = figure.subplots(2)
+    lines, first = [], reports[0]
+    for at, report in enumerate(reports):
+        lines.append(
+            (
+                over_time.plot(report.history["n"], report.history["value"], color=f"C{at}")[0],
+                printable(report.name),
+            )
+        )
+        figures = list(map(class_figures, report.classes.values()))
+        by_class.plot(
+            [own["events"] for own in figures], [own["f1"] for own in figures], "o", color=f"C{at}", ms=4
+        )
+    (fixed,) = over_time.plot(
+        first.history["n"], first.history["fixed_value"], color=f"C{len(reports)}", lw=1
+    )
+    over_time.set_ylabel(f"{printable(name_of(first.metric))[:60]} so far", **_TEXT)
+    over_time.set_xlabel("events")
+    by_class.set(xlabel="events of a class", ylabel="its F1", xscale="symlog")
+    return [*lines, (fixed, f"{first.fixed_name}, on the scores of {printable(first.name)}")]
 
 
 def _positions(values: list[Any]) -> np.ndarray:

@@ -5,11 +5,14 @@ from __future__ import annotations
 import html
 import textwrap
 from collections.abc import Sequence
+from typing import Any
 
 from ocmo.common.text import aligned_columns, count, printable, short_number
-from ocmo.evaluate._figures import Figures, Outcome
+from ocmo.evaluate.figures import ClassFigures, Figures, Outcome, class_figures, class_rows
 from ocmo.metrics import AlertBudget, Goal, RecallAtFPR
 from ocmo.metrics.names import name_of
+
+Table = tuple[str, list[list[str]]]  # A caption, and rows.
 
 
 def _caption(report: Figures) -> str:
@@ -65,21 +68,47 @@ def _remarks(reports: Sequence[Figures]) -> list[str]:
     return [*remarks, *filter(None, [reports[0].note])]
 
 
-def as_text(reports: Sequence[Figures]) -> str:
-    note = [
-        line for remark in _remarks(reports) for line in textwrap.wrap(remark, 100, break_on_hyphens=False)
-    ]
-    return "\n".join([_caption(reports[0]), aligned_columns(_rows(reports)), *note])
+def _class_tables(reports: Sequence[ClassFigures]) -> list[Table]:
+    first, summary = reports[0], [["", printable(name_of(reports[0].metric))]]
+    for report in reports:
+        summary += [
+            [printable(report.name), f"{report.value:,.4f}"],
+            [f"  {report.fixed_name}", f"{report.fixed_value:,.4f}"],
+        ]
+    by_class = (
+        (
+            printable(report.name) * (len(reports) > 1),
+            class_rows({name: class_figures(cells) for name, cells in report.classes.items()}),
+        )
+        for report in reports
+    )
+    return [(f"{first.n:,} events, {len(first.classes):,} classes", summary), *by_class]
 
 
-def as_html(reports: Sequence[Figures]) -> str:
-    lines = [f"<table><caption>{html.escape(_caption(reports[0]))}</caption>"]
-    header, *rows = _rows(reports)
-    lines.append(f"<tr>{''.join(f'<th>{html.escape(cell)}</th>' for cell in header)}</tr>")
-    for title, *cells in rows:
-        style = "padding-left:2em;font-weight:normal" if title.startswith("  ") else ""
-        # Outside <code>, a notebook would read text between dollar signs as TeX.
-        name = f'<th style="text-align:left;{style}"><code>{html.escape(title.strip())}</code></th>'
-        lines.append(f"<tr>{name}{''.join(f'<td>{cell}</td>' for cell in cells)}</tr>")
-    note = [f"<p>{html.escape(remark)}</p>" for remark in _remarks(reports)]
-    return "\n".join([*lines, "</table>", *note])
+def _content(reports: Sequence[Any]) -> tuple[list[Table], list[str]]:
+    if isinstance(reports[0], ClassFigures):
+        return _class_tables(reports), []
+    return [(_caption(reports[0]), _rows(reports))], _remarks(reports)
+
+
+def as_text(reports: Sequence[Any]) -> str:
+    tables, remarks = _content(reports)
+    note = [line for remark in remarks for line in textwrap.wrap(remark, 100, break_on_hyphens=False)]
+    return "\n".join(
+        ["\n\n".join(f"{caption}\n{aligned_columns(rows)}".lstrip("\n") for caption, rows in tables), *note]
+    )
+
+
+def as_html(reports: Sequence[Any]) -> str:
+    tables, remarks = _content(reports)
+    lines = []
+    for caption, (header, *rows) in tables:
+        lines.append(f"<table><caption>{html.escape(caption)}</caption>")
+        lines.append(f"<tr>{''.join(f'<th>{html.escape(cell)}</th>' for cell in header)}</tr>")
+        for title, *cells in rows:
+            style = "padding-left:2em;font-weight:normal" if title.startswith("  ") else ""
+            # Outside <code>, a notebook would read text between dollar signs as TeX.
+            name = f'<th style="text-align:left;{style}"><code>{html.escape(title.strip())}</code></th>'
+            lines.append(f"<tr>{name}{''.join(f'<td>{cell}</td>' for cell in cells)}</tr>")
+        lines.append("</table>")
+    return "\n".join([*lines, *(f"<p>{html.escape(remark)}</p>" for remark in remarks)])

@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import itertools
 import os
-from collections.abc import Generator, Hashable, Iterable, Mapping
+from collections.abc import Generator, Hashable, Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import narwhals.stable.v2 as nw
@@ -16,7 +16,7 @@ from ocmo.base.rows.batches import Batch, Events
 from ocmo.base.rows.frames import as_batch
 from ocmo.common.checks import as_vector, check_weight, check_weights, is_missing
 from ocmo.evaluate.clock import Clock, Timing
-from ocmo.io.options import UNLABELLED
+from ocmo.io.options import UNLABELLED, task_options
 from ocmo.io.readers import FileStream
 
 if TYPE_CHECKING:
@@ -37,12 +37,26 @@ class Chunk(NamedTuple):
     is_blank: np.ndarray
     timing: Timing | None
 
+    def cut(self, size: int) -> Iterator[Chunk]:
+        labelled = np.append(0, np.cumsum(~self.is_blank))
+        for start in range(0, len(self.w), size):
+            span = slice(start, min(start + size, len(self.w)))
+            parts: list[Any] = [part if part is None else part[span] for part in self.timing or ()]
+            timing = Timing(*parts) if parts else None
+            y = self.y[labelled[start] : labelled[span.stop]]
+            yield Chunk(self.X.rows(start, span.stop), y, self.w[span], self.is_blank[span], timing)
+
 
 Chunks = Generator[Chunk, None, None]
 
 
-def as_chunks(data: Any, target: Hashable | None, clock: Clock, dates: bool) -> tuple[Chunks, int | None]:
-    """The chunks, and how many events they hold if that is known. `dates` keeps those of a file."""
+def as_chunks(
+    data: Any, target: Hashable | None, clock: Clock, dates: bool, labels: Any = None
+) -> tuple[Chunks, int | None]:
+    """The chunks, and how many events they hold if that is known. `dates` keeps those of a file.
+
+    `labels` are the `Classes` of a model that has many.
+    """
     if isinstance(data, str | bytes | os.PathLike):
         raise TypeError("to evaluate on a file, pass ocmo.io.read_batches(path, target) as the data")
     frame = nw.from_native(data, pass_through=True)
@@ -50,22 +64,21 @@ def as_chunks(data: Any, target: Hashable | None, clock: Clock, dates: bool) -> 
         data = _split_off(frame.collect() if isinstance(frame, nw.LazyFrame) else frame, target)
     elif target is not None:
         raise ValueError("target= names a column, so the data must be one data frame")
-    if isinstance(data, FileStream) and (clock.columns or dates) and not data.is_started:
-        return of_file(data.source(**file_options(clock, dates)), clock, as_frames=True), None
+    if isinstance(data, FileStream) and (clock.columns or dates or labels) and not data.is_started:
+        return of_file(data.source(**file_options(clock, dates, labels)), clock, as_frames=True), None
     if isinstance(data, tuple) and len(data) in (2, 3) and _is_table(data[0]):
-        return _of_table(clock, *data), data[0].shape[0]
+        return _of_table(clock, labels, *data), data[0].shape[0]
     if not isinstance(data, Iterable) or _is_table(data):
         raise TypeError(f"the data must be {_FORMS}; got {type(data).__name__}")
     if isinstance(data, list) and data and not _is_table(_parts(data[0])[0]):
-        return _of_iterable(data, clock), len(data)
-    return _of_iterable(data, clock), getattr(data, "n_samples", None)
+        return _of_iterable(data, clock, labels), len(data)
+    return _of_iterable(data, clock, labels), getattr(data, "n_samples", None)
 
 
-def file_options(clock: Clock, dates: bool) -> dict[str, Any]:
+def file_options(clock: Clock, dates: bool, labels: Any = None) -> dict[str, Any]:
     """What `of_file` needs of its `Source`."""
-    return {"keep": clock.columns, "blank_labels": clock.allows_blank_labels} | (
-        {"dates": True} if dates else {}
-    )
+    options = {"keep": clock.columns, "blank_labels": clock.allows_blank_labels}
+    return options | ({"dates": True} if dates else {}) | (task_options(labels) if labels else {})
 
 
 def of_file(source: Source, clock: Clock, as_frames: bool = False) -> Chunks:
@@ -75,10 +88,13 @@ def of_file(source: Source, clock: Clock, as_frames: bool = False) -> Chunks:
             raise ValueError(_NO_LABELS)
         is_blank = kept.get(UNLABELLED, np.zeros(len(w), bool))
         cells = {name: kept[str(name)] for name in clock.columns}
-        yield Chunk(as_batch(X), Sides(y[~is_blank]), w, is_blank, clock.timing(cells, is_blank))
+        given = Sides(y[~is_blank]) if y.dtype == bool else y[~is_blank]
+        yield Chunk(as_batch(X), given, w, is_blank, clock.timing(cells, is_blank))
 
 
-def _split_off(frame: nw.DataFrame[Any], target: Any) -> tuple[Any, np.ndarray]:
+def _split_off(frame: nw.DataFrame[Any], target: Any) -> tuple[Any, Any]:
+    if isinstance(target, list) and set(target) <= set(frame.columns):  # A column for each label.
+        return frame.drop(target).to_native(), frame.select(nw.col(*target)).to_native()
     if target not in frame.columns:
         raise ValueError(f"target= must name the label column, one of {frame.columns}; got {target!r}")
     return frame.drop([target]).to_native(), frame.get_column(target).to_numpy()
@@ -94,7 +110,7 @@ def _parts(item: Any) -> Any:
     return item
 
 
-def _of_table(clock: Clock, X: Any, y: Any, w: Any = None) -> Chunks:
+def _of_table(clock: Clock, labels: Any, X: Any, y: Any, w: Any = None) -> Chunks:
     cells = {}
     if clock.columns:
         frame = nw.from_native(X, pass_through=True)
@@ -108,6 +124,8 @@ def _of_table(clock: Clock, X: Any, y: Any, w: Any = None) -> Chunks:
     batch = as_batch(X)
     if y is None:
         raise ValueError(_NO_LABELS)
+    if labels and not labels.exclusive and len(getattr(y, "shape", (0, 0))) == 2:
+        y = labels.as_vector(y)
     y, w = as_vector("y", y, len(batch)), check_weights(w, len(batch))
     for start in range(0, len(y), _ROWS_PER_CHUNK):
         span = slice(start, min(start + _ROWS_PER_CHUNK, len(y)))
@@ -123,11 +141,11 @@ def _chunk(clock: Clock, X: Batch, y: np.ndarray, w: np.ndarray, cells: Mapping[
     return Chunk(X, y, w, is_blank, clock.timing(cells, is_blank))
 
 
-def _of_iterable(data: Iterable[Any], clock: Clock) -> Chunks:
+def _of_iterable(data: Iterable[Any], clock: Clock, labels: Any) -> Chunks:
     items = iter(data)
     for first in items:
         if _is_table(_parts(first)[0]):
-            yield from _of_table(clock, *first)
+            yield from _of_table(clock, labels, *first)
         else:
             yield _of_events(itertools.chain([first], itertools.islice(items, _EVENTS_PER_CHUNK - 1)), clock)
 

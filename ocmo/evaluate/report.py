@@ -6,14 +6,14 @@ from dataclasses import dataclass
 from typing import Any
 
 from ocmo.evaluate import _plot, _table
-from ocmo.evaluate._figures import Figures, Outcome
+from ocmo.evaluate.figures import ClassFigures, Figures, Outcome, class_figures
 from ocmo.metrics.names import name_of
 
-__all__ = ["Comparison", "Outcome", "Report"]
+__all__ = ["ClassReport", "Comparison", "Outcome", "Report"]
 
 
 class _Shown:
-    def _reports(self) -> Sequence[Report]:
+    def _reports(self) -> Sequence[Any]:
         raise NotImplementedError
 
     def plot(self, path: str | os.PathLike[str] | None = None) -> Any:
@@ -78,7 +78,35 @@ class Report(_Shown, Figures):
             "curve": {name: list(values) for name, values in self.curve.items()},
         }
 
-    def _reports(self) -> Sequence[Report]:
+    def _reports(self) -> Sequence[Any]:
+        return [self]
+
+
+@dataclass(frozen=True, repr=False)
+class ClassReport(_Shown, ClassFigures):
+    """How one model of many classes or labels did. It prints as a table, with a row for each class.
+
+    Attributes
+    ----------
+    name, n, metric, value
+        As in a `Report`.
+    fixed_value, fixed_name
+        What the same scores give with no rule: the likeliest class, the likeliest `k`, or a cut at 0.5.
+    classes
+        The confusion matrix of each class against the rest.
+    history
+        Lists at 50 to 100 evenly spaced events: `n`, and for all events so far `value` and `fixed_value`.
+    """
+
+    def to_dict(self) -> dict[str, Any]:
+        """Everything, as plain data that JSON can hold."""
+        return vars(self) | {
+            "metric": name_of(self.metric),
+            "classes": {str(name): class_figures(cells) for name, cells in self.classes.items()},
+            "history": {name: list(values) for name, values in self.history.items()},
+        }
+
+    def _reports(self) -> Sequence[Any]:
         return [self]
 
 
@@ -101,5 +129,5 @@ class Comparison(_Shown, Mapping[str, Report]):
     def __len__(self) -> int:
         return len(self._by_name)
 
-    def _reports(self) -> Sequence[Report]:
+    def _reports(self) -> Sequence[Any]:
         return list(self.values())

@@ -1,20 +1,28 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 from collections.abc import Callable, Generator, Hashable, Iterable, Mapping
 from typing import Any
 
 from river import base
 
 from ocmo.base import Scorer
+from ocmo.base.classes import Classes
 from ocmo.classifier import ThresholdClassifier
 from ocmo.common.progress import progress_bar
+from ocmo.evaluate._classes import ClassRecorder
 from ocmo.evaluate._recorder import Recorder
 from ocmo.evaluate.chunks import Chunk, as_chunks
 from ocmo.evaluate.clock import Clock
 from ocmo.evaluate.report import Comparison, Report
+from ocmo.many import ROWS_AT_ONCE, ManyClassifier
+from ocmo.metrics.many import OverClasses
 from ocmo.metrics.names import MetricLike, as_objective
-from ocmo.replay import Replayer
+from ocmo.metrics.objective import Objective
+from ocmo.multi_class import MultiClassClassifier
+from ocmo.multi_label import MultiLabelClassifier
+from ocmo.replay import Replayer, replayer_of
 from ocmo.thresholds import Fixed
 
 
@@ -33,13 +41,14 @@ def progressive(
 ) -> Any:
     """Decide on each event, then learn it, in one pass and bounded memory. The model ends up trained.
 
-    Returns a `Report`, or for several models a `Comparison`.
+    Returns a `Report`, for many classes or labels a `ClassReport`, or for several models a `Comparison`.
 
     Parameters
     ----------
     model
         A `ThresholdClassifier`, or any other river classifier, which is cut at 0.5. A dict of models
-        by name, or a list, gives a `Comparison`.
+        by name, or a list, gives a `Comparison`. Beside a `MultiClassClassifier` or `MultiLabelClassifier`,
+        or with a metric such as "macro_f1", a river model answers with its likeliest class.
     data
         A river data set or other `(x, y)` pairs; a tuple `(X, y)` of an array, a sparse matrix or a
         frame and its labels; such tuples as chunks, as from `ocmo.io.read_batches`; or a data frame
@@ -47,7 +56,7 @@ def progressive(
     metric
         What to report. By default the metric of the first `ThresholdClassifier`, or else F1.
     target
-        The label column, if `data` is a data frame.
+        The label column, if `data` is a data frame; or for many labels, a list of columns.
     delay
         As in river: event `i` is learned just before event `i + delay` is decided. The rule learns
         from the score and the decision that were served.
@@ -71,7 +80,7 @@ def progressive(
     several = isinstance(model, Mapping | list | tuple)
     models = _by_name(model if several else [model])
     clock = Clock(delay, time, label_time, window, missing)
-    chunks, total = as_chunks(data, target, clock, any_reads_times(models))
+    chunks, total = as_chunks(data, target, clock, any_reads_times(models), classes_of(models, metric))
     with contextlib.closing(chunks):
         reports = validate(
             models, chunks, metric, clock, progress, lambda done: done / total if total else None
@@ -92,6 +101,8 @@ def validate(
 
     `ahead` may run the models on another thread, a chunk ahead of their rules.
     """
+    if labels := classes_of(models, metric):
+        return _validate_many(models, labels.exclusive, chunks, metric, clock, progress, share_of)
     first = next((model for model in models.values() if issubclass(type(model), ThresholdClassifier)), None)
     objective = as_objective(metric if metric is not None else first.metric if first else "f1")
     pos_label = objective.pos_val if objective.pos_val is not None or not first else first.labels.declared
@@ -120,8 +131,66 @@ def validate(
     return [recorder.finish(name) for name, recorder in recorders.items()]
 
 
+def _validate_many(
+    models: Mapping[str, Any],
+    exclusive: bool,
+    chunks: Iterable[Chunk],
+    metric: Any,
+    clock: Clock,
+    progress: bool | None,
+    share_of: Callable[[int], float | None],
+) -> list[Any]:
+    kind: Any = MultiClassClassifier if exclusive else MultiLabelClassifier
+    first = next((model for model in models.values() if _is_many(model)), None)
+    objective = Objective.of(
+        as_objective(metric if metric is not None else first.metric if first else "f1"), exclusive
+    )
+    if any(
+        issubclass(type(m), ThresholdClassifier) or (_is_many(m) and not isinstance(m, kind))
+        for m in models.values()
+    ):
+        raise ValueError(
+            "models of two classes, of many classes and of many labels cannot be compared in one run"
+        )
+    classifiers = {
+        name: model if _is_many(model) else kind(model, rule=Fixed()) for name, model in models.items()
+    }
+    recorders = {name: ClassRecorder(model, objective, clock) for name, model in classifiers.items()}
+    done = 0
+    with progress_bar(progress) as advance:
+        for chunk in chunks:
+            for model in classifiers.values():
+                model.labels.read_many(chunk.y)  # Too many classes are refused before any is learned.
+            for part, recorder in itertools.product(chunk.cut(ROWS_AT_ONCE), recorders.values()):
+                recorder.add(recorder.player.score(part))
+            done += len(chunk.w)
+            advance(done, share_of(done))
+    return [recorder.finish(name) for name, recorder in recorders.items()]
+
+
+def _is_many(model: Any) -> bool:
+    return issubclass(type(model), ManyClassifier)
+
+
+def classes_of(models: Mapping[str, Any], metric: Any = None) -> Classes | None:
+    """None if the run is one of two classes."""
+    for model in models.values():
+        if _is_many(model) or isinstance(model, base.MultiLabelClassifier):
+            return model.labels if _is_many(model) else Classes(exclusive=False)
+    is_plain = not any(issubclass(type(model), ThresholdClassifier) for model in models.values())
+    return (
+        Classes(exclusive=True)
+        if is_plain and metric is not None and isinstance(as_objective(metric), OverClasses)
+        else None
+    )
+
+
 def any_reads_times(models: Mapping[str, Any]) -> bool:
-    return any(Replayer(_with_rule(model, None)).reads_times for model in models.values())
+    return any(
+        replayer_of(model if _is_many(model) else _with_rule(model, None)).reads_times
+        for model in models.values()
+        if _is_many(model) or not isinstance(model, base.MultiLabelClassifier)
+    )
 
 
 def _with_rule(model: Any, pos_label: Any) -> ThresholdClassifier:
@@ -136,6 +205,8 @@ def _with_rule(model: Any, pos_label: Any) -> ThresholdClassifier:
 
 
 def default_name(model: Any) -> str:
+    if _is_many(model):
+        return f"{default_name(model.classifier)} + {type(model.rule).__name__ if model.rule else 'Adaptive'}"
     if issubclass(type(model), ThresholdClassifier):
         return f"{default_name(model.classifier)} + {type(model.rule).__name__}"
     return str(model) if hasattr(model, "steps") else type(model).__name__

@@ -33,6 +33,16 @@ class Sighting(NamedTuple):
     at: float | None
     identities: np.ndarray | None
     figures: np.ndarray | None
+    was_served: bool = False
+    inner_memo: Any = None
+
+    def memo(self, inner: Any) -> dict[str, Any]:
+        """What `History.recall` takes, with the memo of the model that scored the event."""
+        return {
+            "at": self.at,
+            "history": "" if self.figures is None else self.figures.data.hex(),
+            "model": inner,
+        }
 
 
 @functools.lru_cache(maxsize=4096, typed=True)
@@ -89,6 +99,12 @@ class History:
         )
         return Sighting(event, at, identities, figures)
 
+    def recall(self, x: Any, memo: Any, at: float | None) -> Sighting:
+        """The event as it was served; or as of now, if there is no memo or another kind of model made it."""
+        if not (type(memo) is dict and "history" in memo):
+            return self.look(x, at)
+        return Sighting(*self.look(x, memo["at"], memo["history"])[:4], True, memo["model"])
+
     def count(self, seen: Sighting) -> None:
         self.now = seen.at
         if seen.identities is not None:
@@ -97,6 +113,8 @@ class History:
             )
 
     def learn(self, seen: Sighting, positive: bool, w: float) -> None:
+        if not seen.was_served:
+            self.count(seen)
         if seen.identities is not None:
             advance_one()(self._states, self._table, seen.identities, seen.figures, LEARN, 0.0, positive, w)
 

@@ -2,7 +2,7 @@ from __future__ import annotations
 
 import functools
 import re
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -200,3 +200,12 @@ def _text(value: Any) -> str | None:
             return None
         value = str(value).lower() if isinstance(value, bool | np.bool_) else str(value)
     return None if (text := value.strip()).lower() in MISSING else text
+
+
+def with_categories_of(
+    batch: Batch, reader: Reader | None, knows: Callable[[Hashable], bool]
+) -> Reader | None:
+    """A reader by which a number in a dict is the same category as in this frame's categorical column."""
+    own, names = reader or Reader(), batch.numbered_categories() if isinstance(batch, Frame) else []
+    new = [name for name in names if not (name in own.kinds or knows(name))]
+    return own.clone({"categorical": [*own.categorical, *new]}) if new else reader

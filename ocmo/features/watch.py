@@ -43,7 +43,7 @@ class Watch:
         is_frame = isinstance(batch, Frame)
         columns = batch.names if isinstance(batch, Frame) else type(batch)
         if len(batch) and (columns != self._columns or self._seen[0] >= self._next_rows):
-            self._columns, self._next_rows = columns, 2 * self._seen[0] + 1
+            self._columns, self._next_rows = columns, 2 * int(self._seen[0]) + 1
             first = batch.rows(0, min(len(batch), SAMPLE_PERIOD if is_frame and learning else 1))
             for row, x in enumerate(first.events()):
                 if row == 0:

@@ -22,12 +22,12 @@ class Cells(NamedTuple):
     place: Callable[[int], str]
 
 
-def flattened(name: str, array: pa.Array) -> Iterator[tuple[str, pa.Array]]:
+def flattened(name: str, array: pa.Array, is_whole: Callable[[str], bool]) -> Iterator[tuple[str, pa.Array]]:
     """A struct as columns `name.field`, and a list of numbers as columns `name.0`, `name.1` and so on."""
     if pa.types.is_struct(array.type):
         for field, child in zip(array.type, array.flatten(), strict=True):
-            yield from flattened(f"{name}.{field.name.strip()}", child)
-    elif is_list(array.type) and is_numeric(array.type.value_type):
+            yield from flattened(f"{name}.{field.name.strip()}", child, is_whole)
+    elif is_list(array.type) and is_numeric(array.type.value_type) and not is_whole(name):
         lengths = pc.list_value_length(array).fill_null(0).to_numpy()
         starts, items = np.cumsum(lengths) - lengths, array.flatten()
         for position in range(min(lengths.max(initial=0), MAX_COLUMNS + 1)):

@@ -82,7 +82,11 @@ class JsonLines:
             self._dates |= dates
             return self._by_arrow(text, lines)
         named = zip(table.column_names, table.columns, strict=True)
-        flat = [column for name, array in named for column in flattened(name.strip(), whole(array))]
+        flat = [
+            column
+            for name, array in named
+            for column in flattened(name.strip(), whole(array), self._schema.is_target)
+        ]
         columns = dict.fromkeys(sample[0]) | dict(flat)
         is_faithful = all(self._is_faithful(name, array.type) for name, array in flat)
         return columns if is_faithful and table.num_rows == len(lines) and len(columns) == len(flat) else None

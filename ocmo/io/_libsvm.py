@@ -20,12 +20,14 @@ from ocmo.io.options import Options
 from ocmo.io.pieces import Piece
 from ocmo.io.targets import Targets
 
+_TOKEN = re.compile(rb"\s*([^\s#]*)")
 _FLOAT = re.compile(r"[-+]?(([0-9]+\.?[0-9]*|\.[0-9]+)(e[-+]?[0-9]+)?|nan|inf|infinity)", re.I | re.A)
 
 
 class Libsvm:
     def __init__(self, name: str, options: Options, targets: Targets | None) -> None:
-        self._name, self._targets = name, targets
+        self._name, self._targets, self._task = name, targets, options.task
+        self._has_decimal_commas = options.decimal == ","
         for option in ("text", "categorical", "weight", "keep", "score"):
             if getattr(options, option):
                 raise ReadError(f"{name} is LIBSVM text, which has no columns to name with {option}=")
@@ -54,7 +56,6 @@ class Libsvm:
 
     def _piece(self, text: bytes, parsed: Parsed) -> Piece:
         at, n_rows, all_rising = 0, 0, True
-        words: dict[int, str] = {}
         while at < len(text):
             at, n_rows, rising = parse(np.frombuffer(text, np.uint8), at, n_rows, parsed)
             all_rising &= rising
@@ -62,7 +63,7 @@ class Libsvm:
                 end = text.index(b"\n", at) + 1
                 if tokens := text[at:end].partition(b"#")[0].decode().split():
                     parsed.offsets[n_rows] = at
-                    words[n_rows] = _add_row(tokens, n_rows, parsed)
+                    _add_row(tokens, n_rows, parsed)
                     n_rows, all_rising = n_rows + 1, False
                 at = end
         starts = parsed.starts[: n_rows + 1]
@@ -73,15 +74,47 @@ class Libsvm:
             stays = ~np.isin(columns, self._dropped)
             starts = np.append(0, np.cumsum(stays))[starts]
             columns, values = columns[stays], values[stays]
-        y = _sides(self._targets, parsed.labels[:n_rows], words) if self._targets else None
+        y = self._labels(text, parsed, n_rows) if self._targets else None
         return Piece(Sparse.of(starts, columns, values), y, np.ones(n_rows), {})
 
+    def _labels(self, text: bytes, parsed: Parsed, n_rows: int) -> np.ndarray:
+        """Each distinct one is read once, in the order of the file."""
+        targets, keys = self._targets, parsed.labels[:n_rows].copy()
+        assert targets
+        words: dict[str, int] = {}
+        for row in np.flatnonzero(np.isnan(keys)).tolist():
+            keys[row] = 1e300 + 1e290 * words.setdefault(_label_at(text, parsed.offsets[row]), len(words))
+        _, firsts, codes = np.unique(keys, return_index=True, return_inverse=True)
+        found = np.empty(len(firsts), targets.dtype)
+        self._has_decimal_commas |= bool(words) and bool(re.search(rb":-?[0-9]+,", text))
+        for code in np.argsort(firsts).tolist():
+            value = float(parsed.labels[firsts[code]])
+            label = (
+                repr(value).removesuffix(".0")
+                if value == value
+                else _label_at(text, parsed.offsets[firsts[code]])
+            )
+            try:
+                is_decimal = self._has_decimal_commas and re.fullmatch("[0-9]+,0+", label)
+                if re.fullmatch(r"[0-9]+(,[0-9]+)+", label) and self._task != "multilabel" and not is_decimal:
+                    raise ValueError(f"{shown(label)} is a list of labels: read it with task='multilabel'")
+                if not label and self._task != "multilabel":
+                    raise ValueError("the label is missing; task='multilabel' reads rows that may have none")
+                found[code] = targets.read(label)
+            except ValueError as error:
+                raise RowError(firsts[code], str(error)) from None
+        return found[codes]
 
-def _add_row(tokens: list[str], row: int, parsed: Parsed) -> str:
-    """Read a line that the kernel would not, or say what is wrong with it. Returns its label."""
-    label = "" if ":" in tokens[0] else tokens.pop(0)
+
+def _label_at(text: bytes, offset: int) -> str:
+    token = [*_TOKEN.match(text, offset)[1].decode().split(), ""][0]  # type: ignore[index]
+    return "" if ":" in token else token
+
+
+def _add_row(tokens: list[str], row: int, parsed: Parsed) -> None:
+    """Read a line that the kernel would not, or say what is wrong with it."""
     entry = parsed.starts[row]
-    for token in tokens:
+    for token in tokens[":" not in tokens[0] :]:
         index, colon, text = token.partition(":")
         if index == "qid" and text:
             continue
@@ -99,10 +132,7 @@ def _add_row(tokens: list[str], row: int, parsed: Parsed) -> str:
             raise RowError(row, f"the value in {shown(token)} must be finite and within ±{MAX_VALUE:g}")
         parsed.columns[entry], parsed.values[entry] = int(index), float(text)
         entry += 1
-    if re.fullmatch(r"[0-9]+(,[0-9]+)+", label) and not re.fullmatch(r"[0-9]+,0+", label):
-        raise RowError(row, f"{shown(label)} is a list of labels, and a row must have one")
     parsed.starts[row + 1], parsed.labels[row] = entry, math.nan
-    return label
 
 
 def _sorted(starts: np.ndarray, columns: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -113,20 +143,3 @@ def _sorted(starts: np.ndarray, columns: np.ndarray, values: np.ndarray) -> tupl
         row, index = divmod(int(repeated[0]), 2**32)
         raise RowError(row, f"the index {index} appears twice")
     return columns[order], values[order]
-
-
-def _sides(targets: Targets, labels: np.ndarray, words: dict[int, str]) -> np.ndarray:
-    """`words` are the labels of the rows that Python read. Labels are judged in the order of the file."""
-    distinct = np.unique(labels)  # NaN comes last, for the rows whose label is a word or absent.
-    firsts = {
-        int((labels == label).argmax()): repr(label).removesuffix(".0")
-        for label in distinct[distinct == distinct].tolist()
-    }
-    y = np.zeros(len(labels), dtype=bool)
-    others = {row: words.get(row, "") for row in np.flatnonzero(labels != labels).tolist()}
-    for row, text in sorted((firsts | others).items()):
-        try:
-            y[row] = targets.is_positive(text)
-        except ValueError as error:
-            raise RowError(row, str(error)) from None
-    return y | np.isin(labels, [labels[row] for row in firsts if y[row]])

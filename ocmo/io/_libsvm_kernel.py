@@ -20,7 +20,7 @@ _REFUSED = -1
 
 
 class Parsed(NamedTuple):
-    """A CSR matrix being filled, with each row's label (NaN if none) and where its line starts."""
+    """A CSR matrix being filled, with each row's label (NaN unless a number) and where its line starts."""
 
     starts: np.ndarray
     columns: np.ndarray
@@ -68,8 +68,10 @@ def _read_label(text: np.ndarray, start: int) -> tuple[float, int]:
     label, at = read_float(text, start)
     if byte_at(text, at) == _COLON:
         return math.nan, start
-    if label != label or not (_is_gap(byte_at(text, at)) or _ends_line(byte_at(text, at))):
-        return label, _REFUSED
+    while not (_is_gap(byte_at(text, at)) or _ends_line(byte_at(text, at))):
+        if byte_at(text, at) == _COLON or not _SPACE < byte_at(text, at) < 127:
+            return label, _REFUSED
+        label, at = math.nan, at + 1
     at = _past_gaps(text, at)
     is_query = byte_at(text, at) == _Q and byte_at(text, at + 1) == _I and byte_at(text, at + 2) == _D
     if is_query and byte_at(text, at + 3) == _COLON:

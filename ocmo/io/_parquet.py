@@ -41,7 +41,11 @@ class Parquet:
 
     def _columns(self, batch: pa.RecordBatch) -> dict[str, pa.Array]:
         named = zip(batch.schema.names, batch.columns, strict=True)
-        flat = [column for name, array in named for column in flattened(name.strip(), array)]
+        flat = [
+            column
+            for name, array in named
+            for column in flattened(name.strip(), array, self._schema.is_target)
+        ]
         if len(columns := dict(flat)) < len(flat):
             raise ReadError(f"{self._name}: two columns have the same name")
         return columns

@@ -182,6 +182,9 @@ class Schema:
         if self.kinds.get(feature) != IGNORED:
             self.features[name] = feature
 
+    def is_target(self, name: str) -> bool:
+        return self._options.target is not None and loose(name) == loose(self._options.target)
+
     def needs_spelling(self, name: str) -> bool:
         """Whether a number in this column must come as it is written."""
         is_category = self.kinds.get(self.features.get(name, name)) in (CATEGORY, TEXT)

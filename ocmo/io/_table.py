@@ -12,7 +12,7 @@ from ocmo._kernels.events import MAX_VALUE
 from ocmo.base.rows.arrow import encoded
 from ocmo.common.checks import MAX_WEIGHT, RowError
 from ocmo.common.text import shown
-from ocmo.features.columns import as_categories, as_tags, as_text, as_timestamps, as_words, kind_of
+from ocmo.features.columns import as_categories, as_tags, as_text, as_timestamps, as_words, is_list, kind_of
 from ocmo.features.spelling import CATEGORY, DATES, IGNORED, NUMBER, TEXT
 from ocmo.io._cells import Cells
 from ocmo.io._csv import Csv
@@ -161,15 +161,18 @@ class Table:
         return np.array(values)
 
     def _sides(self, targets: Targets, array: pa.Array) -> tuple[np.ndarray, np.ndarray]:
-        """Whether each label is positive, and whether it is blank."""
-        labels, codes = encoded(as_text(self._options.target or "", array))
-        sides = np.empty(len(labels), dtype=bool)
+        """Each label as the targets read it, and whether it is blank."""
+        if is_list(array.type) and targets.dtype is object:
+            labels, codes = array.to_pylist(), np.arange(len(array))
+        else:
+            labels, codes = encoded(as_text(self._options.target or "", array))
+        sides = np.zeros(len(labels), targets.dtype)
         is_blank = np.array(
             [self._options.blank_labels and targets.is_blank(label) for label in labels], bool
         )
         for code, label in enumerate(labels):
             try:
-                sides[code] = not is_blank[code] and targets.is_positive(label)
+                sides[code] = not is_blank[code] and targets.read(label)
             except ValueError as error:
                 raise RowError((codes == code).argmax(), str(error)) from None
         return sides[codes], is_blank[codes]

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 FORMATS = ("csv", "tsv", "jsonl", "parquet", "libsvm")
+TASKS = ("binary", "multiclass", "multilabel")
 # The name under which a chunk keeps the rows that have no label. No column's starts with a NUL.
 UNLABELLED = "\0unlabelled"
 
@@ -24,12 +25,18 @@ def names(given: Names) -> tuple[str, ...]:
     )
 
 
+def task_options(classes: Any) -> dict[str, Any]:
+    """What a `Source` needs to read labels for a model with these `Classes`."""
+    return {"task": TASKS[2 - classes.exclusive], "classes": list(classes.places)}
+
+
 @dataclass(frozen=True)
 class Options:
     """See `ocmo.io.read` and `Source`. `like` is empty if there was no earlier file."""
 
     target: str | None
     positive: Any
+    task: str
     format: str | None
     drop: tuple[str, ...]
     text: tuple[str, ...]
@@ -49,6 +56,10 @@ class Options:
     def __post_init__(self) -> None:
         if self.format not in (None, *FORMATS):
             raise ValueError(f"format must be one of {', '.join(FORMATS)}, got {self.format!r}")
+        if self.task not in TASKS:
+            raise ValueError(f"task must be one of {', '.join(TASKS)}, got {self.task!r}")
+        if self.task != "binary" and self.positive is not None:
+            raise ValueError(f"positive= makes two classes, so it does not go with task={self.task!r}")
         if self.decimal not in (None, ".", ","):
             raise ValueError(f"decimal must be '.' or ',', got {self.decimal!r}")
         mark = self.separator

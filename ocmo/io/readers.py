@@ -14,6 +14,7 @@ def read(
     target: str | int | None = None,
     *,
     positive: Any = None,
+    task: str = "binary",
     format: str | None = None,
     drop: Names = (),
     text: Names = (),
@@ -39,6 +40,10 @@ def read(
     positive
         The positive label, which makes every other one negative. 0/1, -1/+1, false/true, no/yes and
         ham/spam need none.
+    task
+        With "multiclass", `y` is the class: a whole number as an int, any other as its first spelling.
+        With "multilabel" it is a list of such, from a list in JSON or Parquet, or from text such as `3,17`,
+        `a;b` or `a|b`.
     format
         "csv", "tsv", "jsonl", "parquet" or "libsvm". By default it is told from the content.
     drop
@@ -71,6 +76,7 @@ def read_batches(
     target: str | int | None = None,
     *,
     positive: Any = None,
+    task: str = "binary",
     format: str | None = None,
     drop: Names = (),
     text: Names = (),

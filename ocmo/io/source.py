@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import re
-from collections.abc import Generator, Iterator, Mapping
+from collections.abc import Generator, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,7 +16,7 @@ from ocmo.io._lines import Block, Lines
 from ocmo.io._problems import ReadError
 from ocmo.io.options import Names, Options, names
 from ocmo.io.pieces import Piece, resized
-from ocmo.io.targets import Targets
+from ocmo.io.targets import ClassTargets, Targets
 
 _JSON_START = re.compile(r'\s*(\{\s*("|\}|$)|\[\s*(\{|$))')
 _LIBSVM_PAIRS = re.compile(r"\s*(?:[^\s,;:\"]+(?:,\d+)*\s+)?(?:qid:\S+\s+)?\d+:[^\s:;]*(?:\s|$)")
@@ -39,6 +39,8 @@ class Source:
 
     Parameters
     ----------
+    classes
+        Those that a model has already, for cells that spell them in another way.
     keep
         Columns that come back in `Chunk.kept` as exact text, under the names given here. They are no
         features, unless they were in `like`.
@@ -70,6 +72,8 @@ class Source:
         target: str | int | None = None,
         *,
         positive: Any = None,
+        task: str = "binary",
+        classes: Iterable[Any] = (),
         format: str | None = None,
         drop: Names = (),
         text: Names = (),
@@ -100,6 +104,7 @@ class Source:
         self._options = Options(
             target=inherited("target", target),
             positive=inherited("positive", positive),
+            task=task,
             format=format,
             drop=names(drop),
             text=names(text),
@@ -116,13 +121,16 @@ class Source:
             beside_score=names(beside_score),
             constants=constants or {},
         )
+        self._classes = list(classes)
         self._targets = self._new_targets()
         self._reader: Any = None
         self._lines: Lines | None = None
         self._format: str | None = None
 
-    def _new_targets(self) -> Targets:
+    def _new_targets(self) -> Any:
         options = self._options
+        if options.task != "binary":
+            return ClassTargets(options.task == "multiclass", self._classes)
         is_same = options.positive == options.like.get("positive")
         return Targets(options.positive, options.like.get("labels") if is_same else None)
 
@@ -140,7 +148,7 @@ class Source:
             **{name: getattr(options, name) for name in ("target", "positive", "weight", "score")},
             "format": self._format or options.like.get("format"),
             "encoding": (self._lines and self._lines.code_page) or options.like.get("encoding"),
-            "labels": list(self.label_names),
+            **({"labels": list(self.label_names)} if options.task == "binary" else {}),
             **(self._reader.reading if self._reader else {}),
         }
 

@@ -1,13 +1,15 @@
-"""From the spellings of a file's labels to True and False."""
+"""From the spellings of a file's labels to True and False, or to classes."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+import re
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
+from ocmo.base.classes import MAX_CLASSES, MAX_LABELS, too_many
 from ocmo.base.labels import USUAL_HINT, USUAL_PAIRS
 from ocmo.common.text import listed, shown, suggestion
 from ocmo.features.spelling import MISSING, loose, number
@@ -15,11 +17,13 @@ from ocmo.io._problems import ReadError, warn
 
 _USUAL = {label: bool(side) for pair in USUAL_PAIRS for side, label in enumerate(pair)}
 _SYNONYMS = [{"1", "true", "yes"}, {"0", "false", "no"}]
+_BETWEEN_LABELS = re.compile(r"[,;|\n]")
 _MOST_REMEMBERED = 1000
 # With fewer rows of a class than this, they may be next to one another by chance.
 _LEAST_SORTED = 5
 # Labels that change this much less often than in shuffled rows come in sorted runs.
 _SORTED_SHARE = 0.01
+_SORTED = "the rows are sorted by label, so an online model's figures mean little; shuffle them"
 
 
 def canonical(label: Any) -> str:
@@ -33,6 +37,8 @@ def canonical(label: Any) -> str:
 
 class Targets:
     """`known` are the names of the two classes in an earlier file, which this one need not both have."""
+
+    dtype: Any = bool
 
     def __init__(self, positive: Any, known: Sequence[str] | None = None) -> None:
         self._positive, self._known = positive, known
@@ -55,6 +61,8 @@ class Targets:
             self._seen[label] = text, side
         return side
 
+    read = is_positive
+
     def is_blank(self, text: str | None) -> bool:
         text = (text or "").strip()
         # Beside a named positive, these are the names of a class.
@@ -65,9 +73,10 @@ class Targets:
         if label in _USUAL and not {"0", "-1"} <= {label, *self._seen}:
             return _USUAL[label]
         others = f" beside {listed(text for text, _ in self._seen.values())}" if self._seen else ""
+        task = "multilabel" if _BETWEEN_LABELS.search(text) else "multiclass"
         raise ValueError(
             f"cannot tell whether the label {shown(text)}{others} is positive: name the positive label "
-            f"with positive= ({USUAL_HINT})"
+            f"with positive= ({USUAL_HINT}), or keep every class with task={task!r}"
         )
 
     @property
@@ -101,6 +110,54 @@ class Targets:
         by_chance = 2 * float(self._counts[0]) * self._counts[1] / max(self._counts.sum(), 1)
         most_changes = max(2 if len(labels) > 2 else 1, by_chance * _SORTED_SHARE)
         if self._counts.min() >= _LEAST_SORTED and self._changes <= most_changes:
-            warn(name, "the rows are sorted by label, so an online model's figures mean little; shuffle them")
+            warn(name, _SORTED)
         elif self._counts.min() == 0 and self._counts.max() >= 2 * _LEAST_SORTED:
             warn(name, f"every row is {'positive' if self._counts[1] else 'negative'}")
+
+
+class ClassTargets:
+    """With the calls of `Targets`. Spellings that differ only in case or spacing are one class."""
+
+    dtype = object
+
+    def __init__(self, exclusive: bool, known: Iterable[Any] = ()) -> None:
+        self._exclusive, self._classes = exclusive, {canonical(name): name for name in known}
+        self._n_rows = self._changes = 0
+        self._last: Any = None
+
+    def _class(self, text: str) -> Any:
+        if (label := canonical(text)) not in self._classes:
+            if len(self._classes) >= (MAX_CLASSES if self._exclusive else MAX_LABELS):
+                raise too_many(self._exclusive)
+            self._classes[label] = int(label) if re.fullmatch("-?[0-9]{1,16}", label) else text
+        return self._classes[label]
+
+    def read(self, cell: Any) -> Any:
+        """A class, or a list of labels. Raises ValueError with the cause."""
+        if self._exclusive:
+            if isinstance(cell, list) or re.fullmatch(r"[0-9]+(,[0-9]+){2,}|\[.*\]", cell or ""):
+                raise ValueError(f"{shown(str(cell))} is a list of labels: read it with task='multilabel'")
+            if self.is_blank(cell):
+                raise ValueError("the label is missing" + (f": it reads {shown(cell)}" if cell else ""))
+            return self._class(cell.strip())
+        if not isinstance(cell, list):
+            cell = [
+                part.strip(" \t'\"") for part in _BETWEEN_LABELS.split((cell or "").strip().strip("[]{}"))
+            ]
+        names = (str(name).strip() for name in cell if name is not None)
+        return list(dict.fromkeys(self._class(name) for name in names if name.casefold() not in MISSING))
+
+    def is_blank(self, cell: Any) -> bool:
+        """An empty list of labels is no blank: it says that the event has none."""
+        if isinstance(cell, list) or not self._exclusive:
+            return cell is None
+        return (cell or "").strip().casefold() in MISSING - {"none", "-"}
+
+    def count(self, y: np.ndarray) -> None:
+        if self._exclusive and len(y):
+            self._changes += int(np.count_nonzero(y[1:] != y[:-1]) + (y[0] != self._last))
+            self._n_rows, self._last = self._n_rows + len(y), y[-1]
+
+    def conclude(self, name: str) -> None:
+        if 1 < self._changes <= len(self._classes) and self._n_rows >= _LEAST_SORTED * self._changes:
+            warn(name, _SORTED)

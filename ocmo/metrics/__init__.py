@@ -17,6 +17,7 @@ from ocmo.metrics.builtin import (
 from ocmo.metrics.cost import Cost
 from ocmo.metrics.custom import Custom
 from ocmo.metrics.goals import AlertRate, Goal, PrecisionAtRecall, RecallAtFPR, RecallAtPrecision
+from ocmo.metrics.many import CostMatrix, Macro, Micro
 
 __all__ = [
     "F1",
@@ -27,13 +28,16 @@ __all__ = [
     "BalancedAccuracy",
     "ConfusionMatrix",
     "Cost",
+    "CostMatrix",
     "Custom",
     "FBeta",
     "GMean",
     "Goal",
     "HMean",
     "Jaccard",
+    "Macro",
     "Metric",
+    "Micro",
     "MinRate",
     "PrecisionAtRecall",
     "QMean",

@@ -34,7 +34,7 @@ _NUMBER = r"(\d*\.?\d+(?:e[-+]?\d+)?)"
 _SUPPORTED = (
     "'f1', 'f2' (or any F-beta), 'jaccard', 'gmean', 'hmean', 'qmean', 'min_rate', 'balanced_accuracy', "
     "'accuracy', 'mcc', 'cost@fp=1,fn=4', 'recall@precision=0.9', 'precision@recall=0.9', "
-    "'recall@fpr=0.01', 'alert_rate=0.01', 'alerts=200/1d', "
+    "'recall@fpr=0.01', 'alert_rate=0.01', 'alerts=200/1d', 'macro_f1', 'micro_f1', "
     "and metrics.Custom for any function of the confusion matrix"
 )
 _TRIVIAL = {

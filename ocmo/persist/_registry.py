@@ -13,7 +13,7 @@ _PACKAGES = ("base", "features", "cpe", "thresholds", "metrics", "baselines", "c
 @functools.cache
 def class_named(name: str) -> type[Stateful] | None:
     package, _, attribute = name.rpartition(".")
-    if name != "ThresholdClassifier" and package not in _PACKAGES:
+    if package and package not in _PACKAGES:
         return None
     module = importlib.import_module(f"ocmo.{package}" if package else "ocmo")
     found = getattr(module, attribute) if attribute in module.__all__ else None

@@ -38,6 +38,8 @@ def untrained():
             *(m.clone() for m in METRICS + GOALS),
         ),
         *(baselines.STAMP(first_stage=10), baselines.SPADE(), baselines.OMCSL(), baselines.SVMPerf()),
+        *(ocmo.MultiClassClassifier(), ocmo.MultiLabelClassifier(cpe.Network(), "micro_f1", k=1)),
+        *(metrics.Macro("f2"), metrics.Micro(), metrics.CostMatrix({True: {False: 4}})),
         features.Reader(categorical="shop", drop=7),
         *(joiner, consumers.PerKey(joiner, max_live=1)),
     ]
@@ -70,6 +72,10 @@ def _step(thing, row, learn):
         )
     elif isinstance(thing, thresholds.Rule):
         answer, update = thing.threshold + thing.confusion.tp, lambda: thing.update(score, label)
+    elif hasattr(thing, "classes"):
+        truth = x["shop"] if isinstance(thing, ocmo.MultiClassClassifier) else [x["shop"], *["odd"] * y]
+        answer = sum(p * p for p in thing.score_one(x).values()) + thing.stats()["value"]
+        update = lambda: thing.learn_one(x, truth)  # noqa: E731
     elif hasattr(thing, "score_one"):
         answer, update = thing.score_one(x) + getattr(thing, "threshold", 0), lambda: thing.learn_one(x, y)
     else:

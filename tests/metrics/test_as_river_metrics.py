@@ -92,7 +92,7 @@ def test_names_and_river_metrics_stand_for_ours(spelling, expected):
     ("objective", "message"),
     [
         (river_metrics.ROCAUC(), "ROCAUC.*Supported: 'f1'"),
-        (river_metrics.MacroF1(), "MacroF1.*Supported"),
+        (river_metrics.CohenKappa(), "CohenKappa.*Supported"),
         (river_metrics.Recall(), "RecallAtPrecision"),
         ("recall", "RecallAtPrecision"),
         ("precision", "PrecisionAtRecall"),

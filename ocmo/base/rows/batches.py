@@ -42,8 +42,8 @@ class Batch:
     def like_input(self, values: np.ndarray, name: str) -> Any:
         return values
 
-    def table_like_input(self, negative: np.ndarray, positive: np.ndarray, labels: Sequence[Any]) -> Any:
-        return np.column_stack([negative, positive])
+    def table_like_input(self, values: np.ndarray, names: Sequence[Any]) -> Any:
+        return values
 
 
 @dataclass
@@ -61,6 +61,9 @@ class Events(Batch):
 
     def extras(self, row: int) -> Mapping[str, Any]:
         return self.kwargs[row] if self.kwargs else {}
+
+    def rows(self, start: int, stop: int) -> Events:
+        return self.take(np.arange(start, stop))
 
     def take(self, rows: np.ndarray) -> Events:
         return Events([self.items[row] for row in rows], self.kwargs and [self.kwargs[row] for row in rows])

@@ -106,14 +106,17 @@ class Frame(Batch):
     def like_input(self, values: np.ndarray, name: str) -> Any:
         if self._frame.implementation.is_pandas_like():
             return nw.get_native_namespace(self._frame).Series(values, index=self._index, name=name)
-        cells = [str(value) for value in values] if values.dtype == object else values
+        cells = (
+            [None if value is None else str(value) for value in values] if values.dtype == object else values
+        )
         return nw.new_series(name, cells, backend=self._frame.implementation).to_native()
 
-    def table_like_input(self, negative: np.ndarray, positive: np.ndarray, labels: Sequence[Any]) -> Any:
+    def table_like_input(self, values: np.ndarray, names: Sequence[Any]) -> Any:
         if self._frame.implementation.is_pandas_like():
-            columns = {labels[0]: negative, labels[1]: positive}
-            return nw.get_native_namespace(self._frame).DataFrame(columns, index=self._index)
-        columns = {str(labels[0]): negative, str(labels[1]): positive}
+            return nw.get_native_namespace(self._frame).DataFrame(
+                values, columns=list(names), index=self._index
+            )
+        columns = dict(zip(map(str, names), values.T, strict=True))
         return nw.from_dict(columns, backend=self._frame.implementation).to_native()
 
     @property

@@ -78,7 +78,7 @@ def consume_kafka(
     quix
         Further arguments for `quixstreams.Application`.
     """
-    handler = Handler(joiner, start, positive, shared, explain)
+    handler = Handler(joiner, start, positive, shared, explain, control)
     max_live = integer(1).check("consume_kafka: max_live", max_live)
     quix["commit_interval"] = POSITIVE.check("consume_kafka: checkpoint_every", checkpoint_every)
     topics = topic, output or f"{topic}-decisions", dead_letters or f"{topic}-dead-letters"

@@ -87,7 +87,7 @@ def consume(
     >>> models["shop"].stats()["pending"]
     1
     """
-    handler, batches = Handler(joiner, start, positive, shared, explain), line_batches(messages)
+    handler, batches = Handler(joiner, start, positive, shared, explain, control), line_batches(messages)
     every = number(0).check("consume: checkpoint_every", checkpoint_every)
     kept = integer(0, 100).check("consume: keep_checkpoints", keep_checkpoints)
     writers = (

@@ -8,7 +8,7 @@ from ocmo.cpe.boosted._columns import TREES_ONLY
 from ocmo.cpe.boosted._learner import TreesAndNetwork
 from ocmo.cpe.with_history import HistoryLearner
 
-_HASH_BITS = 16
+HASH_BITS = 16
 
 
 class Boosted(HistoryLearner):
@@ -43,7 +43,7 @@ class Boosted(HistoryLearner):
 
     def __init__(self, seed: int = 0, *, hash_bits: int | None = None, pos_label: Any = None) -> None:
         self.seed, self.hash_bits = seed, hash_bits
-        super().__init__(TreesAndNetwork(self.seed, self.hash_bits or _HASH_BITS), pos_label, TREES_ONLY)
+        super().__init__(TreesAndNetwork(self.seed, self.hash_bits or HASH_BITS), pos_label, TREES_ONLY)
 
     def strengths(self) -> dict[Hashable, float]:
         """About how far each feature that the trees see has lately moved the log odds, either way."""

@@ -10,7 +10,7 @@ import numpy as np
 
 from ocmo._kernels import read_only
 from ocmo._kernels.hashing import hash_feature
-from ocmo._kernels.records import checked_array, mapped_zeros
+from ocmo._kernels.records import mapped_zeros
 from ocmo.base.rows.batches import Batch, Dense, Sparse
 from ocmo.base.rows.frames import Frame
 from ocmo.base.rows.keyed import Feature, Keyed
@@ -21,6 +21,7 @@ from ocmo.cpe._tuning import SelfTuning
 from ocmo.cpe.boosted import _blend as blend
 from ocmo.cpe.boosted import _layout as layout
 from ocmo.cpe.boosted._bins import LARGEST
+from ocmo.cpe.boosted._bulk import clear_bulk, export_bulk, restore_bulk
 from ocmo.cpe.boosted._columns import TREES_ONLY, slot_of
 from ocmo.cpe.boosted._reasons import parts, recent_bins
 from ocmo.cpe.kernels import LearnerKernels
@@ -29,7 +30,7 @@ from ocmo.features.watch import Watch
 _ROWS_FOR_STRENGTHS, _TYPICAL_ROWS = 2048, 128
 
 
-class _Table(FeatureTable):
+class Table(FeatureTable):
     """Gives kernels whole hashes, by which they tell apart the features that have the same home."""
 
     _n_hashes, _zero_rows = layout.HASHES, staticmethod(mapped_zeros)
@@ -44,21 +45,27 @@ class _Table(FeatureTable):
         return read_only(starts.astype(np.int64)), hashes, read_only(np.ascontiguousarray(values, np.float64))
 
 
-class _Watch(Watch):
+class OwnWatch(Watch):
     def look_for_strangers(self, x: Mapping[Any, Any]) -> None:
         """Among the event's own features, since its time is always known."""
         super().look_for_strangers(dict(itertools.takewhile(lambda item: item[0] != TREES_ONLY, x.items())))
 
 
 class TreesAndNetwork(SelfTuning):
-    _table_type, _zeros = _Table, staticmethod(mapped_zeros)
+    _table_type, _zeros = Table, staticmethod(mapped_zeros)
     _kernels = LearnerKernels(
         "boosted",
         blend.score,
         blend.learn,
         row=[*network.ROW, *layout.ROW],
-        learned=[*network.STATE, *blend.STATE, *layout.STATE],
-        settings=[("seed", "i8"), *layout.BULK, *layout.WORKSPACE],
+        learned=[*network.STATE, *blend.STATE, *blend.WOODS, *layout.STATE],
+        settings=[
+            ("seed", "i8"),
+            *layout.BULK,
+            *layout.WOODS_BULK,
+            *layout.WOODS_SETTINGS,
+            *layout.WORKSPACE,
+        ],
         memo=blend.MEMO,
         scratch=2 * layout.COLUMNS,
     )
@@ -66,7 +73,7 @@ class TreesAndNetwork(SelfTuning):
     def __init__(self, seed: int, hash_bits: int) -> None:
         super().__init__(hash_bits, None)
         self.set_fields(seed=seed, shares=np.eye(1 + layout.FORESTS)[0])
-        self._watch = _Watch(self._table, self._states["seen"])
+        self._watch = OwnWatch(self._table, self._states["seen"])
         self._admissions, self._n_named = self._states["admissions"].data, 0
         self._names: dict[int, Feature] = {}
 
@@ -153,40 +160,16 @@ class TreesAndNetwork(SelfTuning):
         return found
 
     def export_state(self) -> dict[str, Any]:
-        state = self._states[0]
-        bulk = {name: state[name][span].copy() for name, span in _spans_in_use(state).items()}
         names = [list(self._names[bits]) for bits in sorted(self._names)]
-        return {**super().export_state(), **bulk, "names": names}
+        return {**super().export_state(), **export_bulk(self._states[0], self._states[0]), "names": names}
 
     def restore_state(self, learned: Mapping[str, Any]) -> None:
         state = self._states[0]
-        for name, span in _spans_in_use(state).items():
-            state[name][span] = 0
+        clear_bulk(state, state)
         super().restore_state(learned)
-        counts = np.append(state["fits"], [state["n_rows"], state["last_column"]])
-        if not ((counts >= 0) & (counts < 2**59)).all():
-            raise ValueError("the saved state is damaged: a count of rows, columns or trees is impossible")
-        for name, span in _spans_in_use(state).items():
-            part = state[name][span]
-            part[...] = checked_array(name, learned[name], part.shape, part.dtype)
+        restore_bulk(state, state, learned)
         self._names = {}
         self._name_columns((key, category) for key, category in learned["names"])
-
-
-def _spans_in_use(state: Any) -> dict[str, Any]:
-    """The part of each large array that has been written."""
-    n_rows, columns = int(state["n_rows"]), slice(int(state["last_column"]) + 1)
-    n_blocks, forests = -(-n_rows // layout.BLOCK), slice(None)
-    trees = forests, slice(int(state["fits"].max()))
-    return {
-        "bins": (slice(n_blocks), columns),
-        "raw": (slice(n_rows), columns),
-        "cuts": columns,
-        "signed_weights": slice(n_rows),
-        "margins": (forests, slice(n_blocks * layout.BLOCK)),
-        "nodes": trees,
-        "leaves": trees,
-    }
 
 
 def _features_of(rows: Batch) -> Iterable[Feature]:

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from ocmo.common.text import count, printable
 from ocmo.metrics import ConfusionMatrix, Goal, Metric
 
 
@@ -42,3 +44,44 @@ class Figures(Outcome):
     note: str | None = None
     money: dict[str, float] | None = None
     bands: dict[str, dict[str, float]] | None = None
+
+
+@dataclass(frozen=True, repr=False)
+class ClassFigures:
+    name: str
+    n: int
+    metric: Metric
+    value: float
+    fixed_value: float
+    fixed_name: str
+    classes: dict[Any, ConfusionMatrix]
+    history: dict[str, list[Any]]
+
+
+def class_figures(cells: ConfusionMatrix) -> dict[str, Any]:
+    tp, fp, fn, _ = cells
+    return {
+        "events": int(tp + fn) if (tp + fn).is_integer() else tp + fn,
+        "f1": 2 * tp / (2 * tp + fp + fn) if tp else 0.0,
+        "precision": cells.precision,
+        "recall": cells.recall,
+        **{
+            name: int(cell) if cell.is_integer() else cell
+            for name, cell in [("tp", tp), ("fp", fp), ("fn", fn)]
+        },
+    }
+
+
+def class_rows(classes: Mapping[Any, Mapping[str, Any]]) -> list[list[str]]:
+    """A table, given `class_figures` by class."""
+    names = list(class_figures(ConfusionMatrix()))
+    return [
+        ["class", *names],
+        *(
+            [
+                printable(str(name)),
+                *(f"{own[n]:.4f}" if n in names[1:4] else count(float(own[n])) for n in names),
+            ]
+            for name, own in classes.items()
+        ),
+    ]
