@@ -84,6 +84,7 @@ def _say(message: object) -> None:
     text = _KEYWORD.sub(lambda match: f"--{match[1].replace('_', '-')}", str(message)).replace(
         "allow_pickle=True", "--allow-pickle"
     )
+    text = text.replace("set header=False", "give --no-header")
     text = re.sub(r"\btask='(\w+)'", r"--task \1", text)
     if sys.stderr is not None:  # Or print would write to standard output.
         print("ocmo:", "\n".join(map(printable, text.split("\n"))), file=sys.stderr)

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-_READ_OPTIONS = "target positive weight score drop text categorical format separator decimal encoding"
+_READ_OPTIONS = "target positive weight score drop text categorical format header separator decimal encoding"
 
 
 def add_file_options(parser: argparse.ArgumentParser, *, labelled: bool = True) -> None:
@@ -24,7 +24,7 @@ def add_file_options(parser: argparse.ArgumentParser, *, labelled: bool = True) 
     parser.add_argument(
         "file",
         metavar="FILE",
-        help="CSV, TSV, JSON Lines, Parquet or LIBSVM; plain, gz, bz2 or xz; - for standard input",
+        help="CSV, xlsx, JSON Lines, Parquet, ARFF, LIBSVM or VW, perhaps compressed; - for standard input",
     )
     add_reading_options(parser, labelled=labelled)
 
@@ -32,7 +32,7 @@ def add_file_options(parser: argparse.ArgumentParser, *, labelled: bool = True) 
 def add_reading_options(parser: argparse.ArgumentParser, *, labelled: bool = True) -> None:
     columns = parser.add_argument_group("columns", "Letter case and spacing in a name do not matter.")
     if labelled:
-        columns.add_argument("--target", metavar="COL", help="the label column; LIBSVM needs none")
+        columns.add_argument("--target", metavar="COL", help="the label column; LIBSVM and VW need none")
         columns.add_argument(
             "--positive",
             metavar="LABEL",
@@ -48,7 +48,10 @@ def add_reading_options(parser: argparse.ArgumentParser, *, labelled: bool = Tru
         columns.add_argument(name, metavar="COL", action="append", default=[], help=f"{purpose}; repeatable")
     layout = parser.add_argument_group("layout", "Each is told from the content unless it is given.")
     layout.add_argument("--format", type=str.lower, choices=FORMATS, help="the kind of file")
-    layout.add_argument("--separator", metavar="CHAR", help="the character between cells, or 'tab'")
+    layout.add_argument(
+        "--header", action=argparse.BooleanOptionalAction, help="without one, columns are 1, 2, ..."
+    )
+    layout.add_argument("--separator", metavar="CHAR", help="the character between cells, 'tab' or 'space'")
     layout.add_argument("--decimal", metavar="MARK", choices=".,", help="the decimal mark: '.' or ','")
     layout.add_argument("--encoding", metavar="NAME", help="the text encoding, such as cp1252")
 

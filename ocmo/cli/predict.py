@@ -6,6 +6,7 @@ import argparse
 import contextlib
 import csv
 import io
+import re
 import sys
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -15,6 +16,9 @@ from ocmo.cli._saved import add_pickle_option, load_classifier
 from ocmo.cli._startup import load_library
 from ocmo.common.files import replacing
 from ocmo.common.progress import progress_bar
+
+_FORMULA = re.compile(r"\s*[-+=@\uff0b\uff0d\uff1d\uff20]|\t")
+_NUMBER = re.compile(r" *[-+][0-9.,]+([eE][-+]?[0-9]+)?%? *")
 
 
 def register(commands: Any) -> None:
@@ -42,6 +46,9 @@ def register(commands: Any) -> None:
     )
     output.add_argument(
         "--explain", metavar="N", type=int, default=0, help="give each alert its N strongest reasons"
+    )
+    output.add_argument(
+        "--raw", action="store_true", help="do not put ' before text that looks like a formula"
     )
     output.add_argument("--output", "-o", metavar="FILE", help="where to write (default: standard output)")
     parser.set_defaults(run=run)
@@ -91,7 +98,7 @@ def _predictions(options: argparse.Namespace, progress: bool | None) -> Iterator
         model.explain_one({})  # A model that cannot is refused before any output.
     more = [*["band"] * has_bands(model.rule), *["reasons"] * bool(options.explain)]
     # The header waits for the first rows, so that a file which cannot be read leaves no output.
-    header, done = _as_csv([[*dict.fromkeys(options.keep), "score", "decision", *more]]), 0
+    header, done = _as_csv([[*dict.fromkeys(options.keep), "score", "decision", *more]], options.raw), 0
     with (
         contextlib.closing(read_ahead(iter(source), options.file)) as chunks,
         progress_bar(progress) as advance,
@@ -113,7 +120,8 @@ def _predictions(options: argparse.Namespace, progress: bool | None) -> Iterator
                 decisions = list(map(names.__getitem__, alerts.tolist()))
             columns = (kept[name] for name in dict.fromkeys(options.keep))
             yield header + _as_csv(
-                zip(*columns, scores.tolist(), decisions, *map(extras.__getitem__, more), strict=True)
+                zip(*columns, scores.tolist(), decisions, *map(extras.__getitem__, more), strict=True),
+                options.raw,
             )
             header, done = b"", done + len(X)
             advance(done, source.fraction)
@@ -127,15 +135,22 @@ def _one_by_one(model: Any, X: Any, times: Any, n_reasons: int) -> tuple[Any, An
     for row, x in enumerate(X.events()):
         decisions.append(served := model.serve_one(x, None if times is None else float(times[row])))
         top = model.explain_one(x, served=served).top(n_reasons) if n_reasons and served.alert else []
-        text = "; ".join(f"{name} {size:+.2f}" for name, size in top)
-        reasons.append(f"'{text}" if text.startswith(tuple("=+-@\t\r")) else text)  # Never a formula.
+        reasons.append("; ".join(f"{name} {size:+.2f}" for name, size in top))
     scores, alerts = (
         np.array([getattr(served, name) for served in decisions]) for name in ("score", "alert")
     )
     return scores, alerts, {"band": [served.band for served in decisions], "reasons": reasons}
 
 
-def _as_csv(rows: Iterable[Iterable[Any]]) -> bytes:
+def _as_text(cell: Any) -> Any:
+    """With an apostrophe before it, if a spreadsheet would take it for a formula."""
+    if type(cell) is not str:
+        return cell
+    cell = cell.replace("\r\n", "\n").replace("\r", "\n")  # The csv module may leave a return unquoted.
+    return f"'{cell}" if _FORMULA.match(cell) and not _NUMBER.fullmatch(cell) else cell
+
+
+def _as_csv(rows: Iterable[Iterable[Any]], raw: bool) -> bytes:
     text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows(rows)
+    csv.writer(text, lineterminator="\n").writerows(rows if raw else (map(_as_text, row) for row in rows))
     return text.getvalue().encode(errors="backslashreplace")

@@ -1,17 +1,14 @@
-"""What the readers of CSV, JSON Lines and Parquet have in common."""
+"""What the readers of tables have in common."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
 
-import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
-
-from ocmo.features.columns import is_list, is_numeric
 
 MAX_COLUMNS = 100_000
+TOO_MANY_COLUMNS = f"more than the limit of {MAX_COLUMNS:,} columns"
 
 
 class Cells(NamedTuple):
@@ -20,17 +17,8 @@ class Cells(NamedTuple):
     columns: dict[str, pa.Array]
     n_rows: int
     place: Callable[[int], str]
+    sparse: Sequence[Mapping[str, Any]] | None = None  # Further features, of which a row has few.
 
 
-def flattened(name: str, array: pa.Array, is_whole: Callable[[str], bool]) -> Iterator[tuple[str, pa.Array]]:
-    """A struct as columns `name.field`, and a list of numbers as columns `name.0`, `name.1` and so on."""
-    if pa.types.is_struct(array.type):
-        for field, child in zip(array.type, array.flatten(), strict=True):
-            yield from flattened(f"{name}.{field.name.strip()}", child, is_whole)
-    elif is_list(array.type) and is_numeric(array.type.value_type) and not is_whole(name):
-        lengths = pc.list_value_length(array).fill_null(0).to_numpy()
-        starts, items = np.cumsum(lengths) - lengths, array.flatten()
-        for position in range(min(lengths.max(initial=0), MAX_COLUMNS + 1)):
-            yield f"{name}.{position}", items.take(pa.array(starts + position, mask=lengths <= position))
-    else:
-        yield name, array
+def line_of(lines: list[int], row: int) -> str:
+    return f"line {lines[row]}"

@@ -8,76 +8,110 @@ import itertools
 import re
 from collections.abc import Iterator
 
+import numpy as np
 import pyarrow as pa
 from pyarrow import csv
 
+from ocmo._kernels.steps import JIT
 from ocmo.base.rows.arrow import whole
 from ocmo.common.text import shown
+from ocmo.io._blocks import Block, count_lines
 from ocmo.io._cells import Cells
-from ocmo.io._header import distinct_names, find_header
-from ocmo.io._lines import Block
+from ocmo.io._csv_kernel import take_numbers
+from ocmo.io._header import SPACES, Header, distinct_names, find_header, single_spaced
 from ocmo.io._problems import ReadError, warn
 from ocmo.io._quoting import Quoting, Rows
 from ocmo.io._schema import Schema
 from ocmo.io.options import Options
 
 _NO_DECIMAL_MARK = "\x01"
+_WORTH_COMPILING = 2**18  # In bytes.
+_PLAIN_NUMBER = re.compile(rb"-?[0-9.]+([eE][-+]?[0-9]+)?")
 _COMMONLY_MISSING = ["", "NA", "N/A", "null", "NULL", "None", "?"]
 
 
 class Csv:
-    def __init__(self, name: str, options: Options, schema: Schema, separator: str | None) -> None:
-        self._name, self._options, self._schema, self._given = name, options, schema, separator
+    def __init__(self, name: str, options: Options, schema: Schema) -> None:
+        self._name, self._options, self._schema = name, options, schema
+        self._header: bytes | None = None
 
-    def cells(self, blocks: Iterator[Block]) -> Iterator[Cells]:
-        body = self._read_header(next(blocks))
-        for rows in self._quoting.whole_rows(self._name, itertools.chain([body], blocks), len(self._names)):
-            if (table := self._table(rows)) is not None:
-                columns = dict(zip(self._names, map(whole, table.columns), strict=True))
-                yield Cells(columns, table.num_rows, functools.partial(self._place, rows))
-
-    def _read_header(self, block: Block) -> Block:
-        """Returns what follows it."""
-        options, schema = self._options, self._schema
-        header = find_header(block.text, self._given, options.like.get("separator"), schema.expected)
+    def cells(self, blocks: Iterator[Block], separator: str | None) -> Iterator[Cells]:
+        block = next(blocks)
+        header = find_header(self._name, block.text, separator, self._options, self._schema.expected)
         *above, body = block.text.split(b"\n", header.n_lines)
         line = block.line + header.n_lines
         self._header = above[-1] + b"\n" if header.is_written else None
-        self._names = distinct_names(self._name, header.names, options.target)
-        self._quoting = Quoting(header.separator.encode())
-        self._blank = re.compile(rb'\n(?:[ \t%b]|"")+\n' % re.escape(self._quoting.separator))
-        schema.numbers.separator = header.separator
-        schema.start(self._names, complete=True)
+        self._schema.is_numbered = not header.is_written
+        self._schema.start(
+            names := distinct_names(self._name, header.names, self._options.target), complete=True
+        )
         if header.follows_rows:
             warn(self._name, f"line {line - 1} is taken for the header, and the rows above it are skipped")
-        return Block(body, line)
+        return self.rows_under(header._replace(names=names), itertools.chain([Block(body, line)], blocks))
 
-    def _table(self, rows: Rows) -> pa.Table | None:
+    def rows_under(self, header: Header, blocks: Iterator[Block]) -> Iterator[Cells]:
+        self._names, self._quoting = header.names, Quoting(header.separator[0].encode())
+        self._blank = re.compile(rb'\n(?:[ \t%b]|"")+\n' % re.escape(self._quoting.separator))
+        self._schema.numbers.separator = header.separator[0]
+        if header.separator == SPACES:
+            blocks = (Block(single_spaced(text.decode()).encode(), line) for text, line in blocks)
+        for rows in self._quoting.whole_rows(self._name, blocks, len(self._names)):
+            if columns := self._by_kernel(rows) or self._table(rows):
+                yield Cells(columns, len(columns[self._names[0]]), functools.partial(self._place, rows))
+
+    def _by_kernel(self, rows: Rows) -> dict[str, pa.Array] | None:
+        text, mark, schema = rows.text, self._quoting.separator, self._schema
+        if rows.has_quotes or len(text) < _WORTH_COMPILING or not JIT or mark not in b",;|\t ":
+            return None
+        if b"." in text and not schema.numbers.has_points(mark != b"," and b"," in text):
+            return None
+        first = zip(self._names, text[: text.index(b"\n")].split(mark), strict=False)
+        numbers = set(schema.plain_numbers({name for name, cell in first if _PLAIN_NUMBER.fullmatch(cell)}))
+        is_number = np.array([name in numbers for name in self._names])
+        if len(numbers) * (n_rows := count_lines(text)) > len(text):
+            return None
+        values, rest = np.empty((len(numbers), n_rows)), np.empty(2 * len(text), np.uint8)
+        if (size := take_numbers(np.frombuffer(text, np.uint8), mark[0], is_number, values, rest)) < 0:
+            return None
+        if schema.numbers.decimal is None and b"." in text and (values % 1 > 0).any():
+            schema.numbers.decimal = "."
+        others = [name for name in self._names if name not in numbers]
+        columns = self._parsed(rest[:size].tobytes(), False, [*others, "\0"], []) if others else {}
+        columns |= zip(itertools.compress(self._names, is_number), map(pa.array, values), strict=True)
+        return {name: columns[name] for name in self._names}
+
+    def _table(self, rows: Rows) -> dict[str, pa.Array] | None:
         if not rows.text.strip():
             return None
+        columns = self._names, self._schema.plain_numbers()
         if not (self._blank.search(b"\n" + rows.text) or (self._header and self._header in rows.text)):
             with contextlib.suppress(pa.ArrowInvalid):
-                return self._parsed(rows.text, rows.has_quotes)
+                return self._parsed(rows.text, rows.has_quotes, *columns)
         text = b"".join(self._fitted(row, line, rows.has_quotes) for row, line in self._data_rows(rows))
-        return self._parsed(text, rows.has_quotes) if text else None
+        return self._parsed(text, rows.has_quotes, *columns) if text else None
 
-    def _parsed(self, text: bytes, has_quotes: bool) -> pa.Table:
+    def _parsed(
+        self, text: bytes, has_quotes: bool, names: list[str], numbers: list[str]
+    ) -> dict[str, pa.Array]:
         text = self._quoting.unpadded(text) if has_quotes else text
-        blocks = csv.ReadOptions(column_names=self._names, use_threads=False, block_size=len(text) + 1)
+        blocks = csv.ReadOptions(column_names=names, use_threads=False, block_size=len(text) + 2)
         dialect = csv.ParseOptions(
             delimiter=self._quoting.separator.decode(),
             quote_char='"' if has_quotes else False,
             newlines_in_values=has_quotes,
         )
-        strings = dict.fromkeys(self._names, pa.string())
-        if numbers := dict.fromkeys(self._schema.plain_numbers(), pa.float64()):
-            decimal = self._schema.numbers.decimal or _NO_DECIMAL_MARK
-            types = csv.ConvertOptions(
-                column_types=strings | numbers, decimal_point=decimal, null_values=_COMMONLY_MISSING
-            )
-            with contextlib.suppress(pa.ArrowInvalid):  # Some cell needs a closer look.
-                return csv.read_csv(pa.BufferReader(text), blocks, dialect, types)
-        return csv.read_csv(pa.BufferReader(text), blocks, dialect, csv.ConvertOptions(column_types=strings))
+        types = csv.ConvertOptions(
+            column_types=dict.fromkeys(names, pa.string()) | dict.fromkeys(numbers, pa.float64()),
+            decimal_point=self._schema.numbers.decimal or _NO_DECIMAL_MARK,
+            null_values=_COMMONLY_MISSING,
+        )
+        try:
+            table = csv.read_csv(pa.BufferReader(b"\n" + text), blocks, dialect, types)
+        except pa.ArrowInvalid:
+            if numbers:  # Some cell needs a closer look.
+                return self._parsed(text, has_quotes, names, [])
+            raise
+        return dict(zip(names, map(whole, table.columns), strict=True))
 
     def _data_rows(self, rows: Rows) -> Iterator[tuple[bytes, int]]:
         """Each row and its line, but for blank ones and repeats of the header."""

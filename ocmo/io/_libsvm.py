@@ -13,8 +13,8 @@ from ocmo._kernels.events import MAX_VALUE
 from ocmo.base.rows.batches import Sparse
 from ocmo.common.checks import RowError
 from ocmo.common.text import shown
+from ocmo.io._blocks import Block, count_lines
 from ocmo.io._libsvm_kernel import MAX_INDEX, Parsed, parse
-from ocmo.io._lines import Block, count_lines
 from ocmo.io._problems import ReadError
 from ocmo.io.options import Options
 from ocmo.io.pieces import Piece

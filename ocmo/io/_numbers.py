@@ -26,9 +26,12 @@ class Numbers:
     def __init__(self, decimal: str | None, like: Mapping[str, Any]) -> None:
         self.decimal, self._like = decimal, like
         self.separator: str | None = None
-        self.irregular: set[str] = (
-            set()
-        )  # Columns with cells such as "yes" or "$1,200", which pyarrow refuses.
+        self.irregular: set[str] = set()  # Columns with cells that pyarrow refuses, such as "$1,200".
+
+    def has_points(self, beside_commas: bool) -> bool:
+        """Whether a point in a number is sure to be the decimal mark."""
+        is_unclear = beside_commas or self.separator == ";" or self._like.get("decimal") == ","
+        return self.decimal == "." or (self.decimal is None and not is_unclear)
 
     def settle(self, columns: Iterable[pa.Array]) -> None:
         """Take the decimal mark from the cells that can be read only one way, if there are any."""
@@ -76,7 +79,9 @@ class Numbers:
             try:
                 values[code] = math.nan if text is None else as_number(text, self.decimal)
             except ValueError as error:
+                # To a model that has learned them as numbers, categories would be new features.
+                cause = str(error).partition(", or use")[0] if self._like.get("columns") else error
                 raise RowError(
-                    int((codes == code).argmax()), f"{shown(text)} in column {shown(name)} {error}"
+                    (codes == code).argmax(), f"{shown(text)} in column {shown(name)} {cause}"
                 ) from None
         return values[codes]

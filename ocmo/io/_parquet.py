@@ -5,11 +5,14 @@ from __future__ import annotations
 import functools
 from collections.abc import Iterator
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from ocmo.io._cells import Cells, flattened
-from ocmo.io._input import Input
+from ocmo.features.columns import is_list, is_numeric
+from ocmo.io._cells import MAX_COLUMNS, TOO_MANY_COLUMNS, Cells
+from ocmo.io._files import File
 from ocmo.io._problems import ReadError
 from ocmo.io._schema import Schema
 
@@ -21,7 +24,7 @@ class Parquet:
         self._name, self._schema = name, schema
         self.fraction = 0.0
 
-    def cells(self, source: Input) -> Iterator[Cells]:
+    def cells(self, source: File) -> Iterator[Cells]:
         done = 0
         try:
             file = pq.ParquetFile(source.seekable(), buffer_size=2**16, pre_buffer=False)
@@ -41,14 +44,25 @@ class Parquet:
 
     def _columns(self, batch: pa.RecordBatch) -> dict[str, pa.Array]:
         named = zip(batch.schema.names, batch.columns, strict=True)
-        flat = [
-            column
-            for name, array in named
-            for column in flattened(name.strip(), array, self._schema.is_target)
-        ]
+        flat = [column for name, array in named for column in self._flattened(name.strip(), array)]
         if len(columns := dict(flat)) < len(flat):
             raise ReadError(f"{self._name}: two columns have the same name")
         return columns
+
+    def _flattened(self, name: str, array: pa.Array) -> Iterator[tuple[str, pa.Array]]:
+        """A struct as columns `name.field`, and a list of numbers as columns `name.0`, `name.1` and so on."""
+        if pa.types.is_struct(array.type):
+            for field, child in zip(array.type, array.flatten(), strict=True):
+                yield from self._flattened(f"{name}.{field.name.strip()}", child)
+        elif is_list(array.type) and is_numeric(array.type.value_type) and not self._schema.is_target(name):
+            lengths = pc.list_value_length(array).fill_null(0).to_numpy()
+            if lengths.max(initial=0) > MAX_COLUMNS:
+                raise ReadError(f"{self._name}: the lists in {name!r} make {TOO_MANY_COLUMNS}")
+            starts, items = np.cumsum(lengths) - lengths, array.flatten()
+            for position in range(lengths.max(initial=0)):
+                yield f"{name}.{position}", items.take(pa.array(starts + position, mask=lengths <= position))
+        else:
+            yield name, array
 
 
 def _place(first: int, row: int) -> str:

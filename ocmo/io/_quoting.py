@@ -11,14 +11,14 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from ocmo.common.text import shown
-from ocmo.io._lines import MAX_LINE, Block, count_lines, too_long
+from ocmo.io._blocks import MAX_LINE, Block, count_lines, too_long
 from ocmo.io._problems import ReadError
 
 # Atomic groups stand in for a possessive `(...)*+`, which is faulty before Python 3.11.5.
 _OPENED = rb'"[^"]*+(?>(?:""[^"]*+)*)'
 _QUOTED = _OPENED + b'"'
 # pyarrow has a cost per column and block, so a wide file gets longer blocks.
-_BYTES_PER_COLUMN, _LONGEST_BLOCK = 2**12, 2**25
+_BYTES_PER_COLUMN, _LONGEST_BLOCK = 2**15, 2**25
 
 
 class Rows(NamedTuple):

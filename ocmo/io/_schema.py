@@ -8,8 +8,8 @@ from collections.abc import Collection, Iterable
 from typing import Any
 
 from ocmo.common.text import listed, shown, suggestion
-from ocmo.features.spelling import CATEGORY, IGNORED, NUMBER, TEXT, loose
-from ocmo.io._cells import MAX_COLUMNS
+from ocmo.features.spelling import CATEGORY, IGNORED, NUMBER, TEXT, is_number, loose
+from ocmo.io._cells import MAX_COLUMNS, TOO_MANY_COLUMNS
 from ocmo.io._numbers import Numbers
 from ocmo.io._problems import ReadError, warn
 from ocmo.io.options import Options
@@ -36,7 +36,7 @@ class Schema:
         self._earlier = _Names(self.kinds)
         self._columns = _Names([])
         self._found: dict[str, str] = {}  # From a name in the options to the file's.
-        self._is_started = self.is_complete = False
+        self._is_started = self.is_complete = self.is_numbered = False
         singles = [options.score, *([options.target, options.weight] if labelled else [])]
         self._essential = [name for name in [*singles, *options.keep] if name is not None]
         self._reserved = [name for name in (options.target, options.weight) if name is not None]
@@ -71,7 +71,7 @@ class Schema:
             return
         self._columns.add(new)
         if len(self._columns.exact) > MAX_COLUMNS:
-            raise ReadError(f"{self._name} has more than the limit of {MAX_COLUMNS:,} columns")
+            raise ReadError(f"{self._name} has {TOO_MANY_COLUMNS}")
         if not self._is_started:
             lists: Any = {
                 name: self._split(getattr(self._options, name)) for name in ("drop", "text", "categorical")
@@ -122,6 +122,11 @@ class Schema:
         if not absent or self._options.score is not None:
             return
         cause = f"{listed(absent)}, which the model learned from"
+        if self.is_numbered and self._options.target:  # Leaving it out would shift every later column.
+            raise ReadError(
+                f"{self._name} lacks {cause}. With no header, columns go by position: keep every one "
+                f"in its place, even if empty. The label's is {self._options.target}"
+            )
         if self.is_complete or len(absent) == len(learned):
             near = suggestion(absent[0], self._columns.exact.keys() - self.features.keys())
             raise ReadError(f"{self._name} lacks {cause}.{near} To do without a column, name it with drop=")
@@ -131,17 +136,20 @@ class Schema:
         for asked in names:
             if asked not in self._found:
                 columns = list(self._columns.exact)
+                hint = "; if those are a row, set header=False" * (asked.isdigit() and not self.is_numbered)
                 raise ReadError(
                     f"{self._name} has no column {shown(asked)}.{suggestion(asked, columns)} "
-                    f"Its columns are {listed(columns)}"
+                    f"Its columns are {listed(columns)}{hint}"
                 )
 
     def _check_roles(self) -> None:
         options = self._options
         if self._labelled and options.target is None:
-            raise ReadError(
-                f"{self._name}: name the label column with target= (one of {listed(self._columns.exact)})"
+            names = listed(self._columns.exact)
+            hint = "; if those are a row, set header=False" * (
+                not self.is_numbered and any(map(is_number, self._columns.exact))
             )
+            raise ReadError(f"{self._name}: name the label column with target= (one of {names}){hint}")
         roles: dict[str, str] = {}
         for role in ("target", "weight", "score", "drop", "text", "categorical"):
             given = getattr(options, role)
@@ -169,6 +177,15 @@ class Schema:
         if self._is_among(name, options.drop) or (self._is_among(name, options.keep) and not is_used):
             self.kinds.setdefault(feature, IGNORED)
             return
+        if (
+            is_used
+            and self.kinds[feature] == NUMBER
+            and self._is_among(name, options.text + options.categorical)
+        ):
+            warn(
+                self._name,
+                f"the model learned {shown(name)} as a number, and will not know it as text",
+            )
         if self._is_among(name, options.text):
             self.kinds[feature] = TEXT
         elif self._is_among(name, options.categorical):
@@ -194,11 +211,13 @@ class Schema:
             for one in (*options.keep, *options.categorical)
         )
 
-    def plain_numbers(self) -> list[str]:
-        """The columns that a parser may turn into floats straight away."""
+    def plain_numbers(self, likely: Collection[str] = ()) -> list[str]:
+        """The columns that a parser may turn into floats at once, with the `likely` of no kind yet."""
         kept = {self._found[asked] for asked in self._options.keep}
         regular = (item for item in self.features.items() if item[1] not in self.numbers.irregular)
-        numbers = [name for name, feature in regular if self.kinds.get(feature) == NUMBER]
+        numbers = [
+            name for name, feature in regular if self.kinds.get(feature, name in likely and NUMBER) == NUMBER
+        ]
         numbers += [
             self._found[asked]
             for asked in (self._options.score, self._options.weight)

@@ -9,20 +9,23 @@ import numpy as np
 import pyarrow as pa
 
 from ocmo._kernels.events import MAX_VALUE
-from ocmo.base.rows.arrow import encoded
+from ocmo.base.rows.arrow import as_keyed, encoded
+from ocmo.base.rows.keyed import Column, Keyed
 from ocmo.common.checks import MAX_WEIGHT, RowError
 from ocmo.common.text import shown
 from ocmo.features.columns import as_categories, as_tags, as_text, as_timestamps, as_words, is_list, kind_of
 from ocmo.features.spelling import CATEGORY, DATES, IGNORED, NUMBER, TEXT
+from ocmo.io._arff import arff_cells
+from ocmo.io._blocks import Block
 from ocmo.io._cells import Cells
 from ocmo.io._csv import Csv
-from ocmo.io._input import Input
-from ocmo.io._jsonl import JsonLines
-from ocmo.io._lines import Block
+from ocmo.io._files import File
+from ocmo.io._jsonl import json_cells
 from ocmo.io._parquet import Parquet
 from ocmo.io._problems import ReadError, warn
 from ocmo.io._schema import Schema
 from ocmo.io._suspects import suspicion
+from ocmo.io._vw import vw_cells
 from ocmo.io.options import UNLABELLED, Options
 from ocmo.io.pieces import Piece
 from ocmo.io.targets import Targets
@@ -37,7 +40,8 @@ class Table:
     @property
     def reading(self) -> dict[str, Any]:
         numbers = self._schema.numbers
-        layout = {"decimal": numbers.decimal, "separator": numbers.separator}
+        layout: dict[str, Any] = {"decimal": numbers.decimal, "separator": numbers.separator}
+        layout |= {"header": False} if self._schema.is_numbered else {}
         kinds = self._schema.kinds
         in_order = {name: kinds[name] for name in self._schema.features.values() if name in kinds}
         return {"columns": in_order | kinds, **layout}
@@ -46,14 +50,19 @@ class Table:
     def fraction(self) -> float:
         return self._parquet.fraction
 
-    def pieces(self, format: str, source: Input, blocks: Iterator[Block]) -> Iterator[Piece]:
+    def pieces(self, format: str, source: File, blocks: Iterator[Block]) -> Iterator[Piece]:
+        name, options, schema = self._name, self._options, self._schema
         if format == "parquet":
             batches = self._parquet.cells(source)
         elif format == "jsonl":
-            batches = JsonLines(self._name, self._schema).cells(blocks)
+            batches = json_cells(name, schema, blocks)
+        elif format == "arff":
+            batches = arff_cells(name, options, schema, blocks)
+        elif format == "vw":
+            batches = vw_cells(name, schema, blocks, self._targets is not None and options.weight is None)
         else:
-            separator = self._options.separator or ("\t" if format == "tsv" else None)
-            batches = Csv(self._name, self._options, self._schema, separator).cells(blocks)
+            separator = "," if format == "xlsx" else options.separator or ("\t" if format == "tsv" else None)
+            batches = Csv(name, options, schema).cells(blocks, separator)
         for cells in batches:
             for name, value in self._options.constants.items():
                 cells.columns.setdefault(name, pa.repeat(pa.scalar(value, pa.string()), cells.n_rows))
@@ -111,7 +120,13 @@ class Table:
         }
         kept |= {UNLABELLED: is_blank} if options.blank_labels and is_blank is not None else {}
         no_columns = pa.table({"": pa.nulls(cells.n_rows)}).select([])  # Unlike an empty table, it has rows.
-        return Piece(pa.table(features) if features else no_columns, y, w, kept)
+        X = pa.table(features) if features else no_columns
+        if cells.sparse is not None:
+            X = Keyed.of(
+                [as_keyed(X, cells.n_rows).as_column(), _as_column(cells.sparse)],
+                cells.n_rows,
+            )
+        return Piece(X, y, w, kept)
 
     def _meet(self, feature: str, array: pa.Array) -> bool:
         """Note the kind of a column, and return whether it has now become a feature."""
@@ -176,3 +191,11 @@ class Table:
             except ValueError as error:
                 raise RowError((codes == code).argmax(), str(error)) from None
         return sides[codes], is_blank[codes]
+
+
+def _as_column(events: Any) -> Column:
+    try:
+        return Keyed.of_events(events).as_column()
+    except ValueError:
+        row = next(row for row, x in enumerate(events) if any(abs(v or 0) > MAX_VALUE for v in x.values()))
+        raise RowError(row, f"a value must be finite and within ±{MAX_VALUE:g}") from None

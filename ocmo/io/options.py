@@ -3,26 +3,28 @@
 from __future__ import annotations
 
 import codecs
+import io
+import os
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
+from typing import IO, Any
 
-FORMATS = ("csv", "tsv", "jsonl", "parquet", "libsvm")
+FORMATS = ("csv", "tsv", "jsonl", "parquet", "libsvm", "arff", "vw")
 TASKS = ("binary", "multiclass", "multilabel")
 # The name under which a chunk keeps the rows that have no label. No column's starts with a NUL.
 UNLABELLED = "\0unlabelled"
 
 Names = str | int | Iterable[str | int] | None
+Location = str | os.PathLike[str] | IO[bytes]
 
 
-def names(given: Names) -> tuple[str, ...]:
-    if given is None:
-        return ()
-    return (
-        tuple(map(str, given))
-        if isinstance(given, Iterable) and not isinstance(given, str)
-        else (str(given),)
-    )
+def name_of(location: Location) -> str:
+    if isinstance(location, str | os.PathLike):
+        return "standard input" if location == "-" else os.fsdecode(location)
+    if isinstance(location, io.TextIOBase) or not hasattr(location, "read"):
+        raise TypeError(f"path must be a path, '-' or a file opened with 'rb', got {type(location).__name__}")
+    name = getattr(location, "name", None)
+    return name if isinstance(name, str) and name else "the file"
 
 
 def task_options(classes: Any) -> dict[str, Any]:
@@ -30,30 +32,42 @@ def task_options(classes: Any) -> dict[str, Any]:
     return {"task": TASKS[2 - classes.exclusive], "classes": list(classes.places)}
 
 
-@dataclass(frozen=True)
+@dataclass
 class Options:
-    """See `ocmo.io.read` and `Source`. `like` is empty if there was no earlier file."""
+    """Those of `ocmo.io.read`, and more for ocmo's own commands."""
 
-    target: str | None
-    positive: Any
-    task: str
-    format: str | None
-    drop: tuple[str, ...]
-    text: tuple[str, ...]
-    categorical: tuple[str, ...]
-    weight: str | None
-    separator: str | None
-    decimal: str | None
-    encoding: str | None
-    keep: tuple[str, ...]
-    score: str | None
-    like: Mapping[str, Any]
-    blank_labels: bool
-    dates: bool
-    beside_score: tuple[str, ...]
-    constants: Mapping[str, str | None]
+    target: Any = None
+    positive: Any = None
+    task: str = "binary"
+    format: str | None = None
+    drop: Any = ()
+    text: Any = ()
+    categorical: Any = ()
+    weight: Any = None
+    header: bool | None = None
+    separator: str | None = None
+    decimal: str | None = None
+    encoding: str | None = None
+    dates: bool = False
+    keep: Any = ()  # Columns that come in `Chunk.kept` as exact text. They are no features, unless in `like`.
+    score: Any = None  # The only feature: a column of numbers, none missing.
+    beside_score: Any = ()  # Columns that stay features even then, since the rule reads them.
+    like: Any = None  # The `reading` of an earlier file, for what the other options leave open.
+    blank_labels: bool = False  # Whether a label may be missing. `Chunk.kept[UNLABELLED]` says where it is.
+    constants: Mapping[str, str | None] = field(default_factory=dict)  # Columns that are not in the file.
 
     def __post_init__(self) -> None:
+        self.like = self.like or {}
+        for option in "target", "positive", "weight", "score":
+            given = getattr(self, option)
+            setattr(self, option, self.like.get(option) if given is None else str(given))
+        for option in "drop", "text", "categorical", "keep", "beside_score":
+            given = () if (given := getattr(self, option)) is None else given
+            is_several = isinstance(given, Iterable) and not isinstance(given, str)
+            setattr(self, option, tuple(map(str, given if is_several else [given])))
+        self.separator = {"\\t": "\t", "tab": "\t", "space": " "}.get(str(self.separator), self.separator)
+        if self.header not in (None, True, False) or type(self.header) is int:
+            raise ValueError(f"header must be True, False or None, got {self.header!r}")
         if self.format not in (None, *FORMATS):
             raise ValueError(f"format must be one of {', '.join(FORMATS)}, got {self.format!r}")
         if self.task not in TASKS:

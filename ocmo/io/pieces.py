@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ocmo.base.rows.batches import Sparse
+from ocmo.base.rows.batches import Batch
 
 
 class Piece(NamedTuple):
-    """`X` is a `Sparse` batch, or an Arrow table of floats, strings and lists of strings."""
+    """`X` is a batch, or an Arrow table of floats, strings and lists of strings."""
 
     X: Any
     y: np.ndarray | None
@@ -19,7 +19,7 @@ class Piece(NamedTuple):
     kept: dict[str, np.ndarray]
 
     def rows(self, start: int, stop: int) -> Piece:
-        X = self.X.rows(start, stop) if isinstance(self.X, Sparse) else self.X[start:stop]
+        X = self.X.rows(start, stop) if isinstance(self.X, Batch) else self.X[start:stop]
         y = None if self.y is None else self.y[start:stop]
         return Piece(X, y, self.w[start:stop], {name: cells[start:stop] for name, cells in self.kept.items()})
 
@@ -28,8 +28,8 @@ def _joined(pieces: Sequence[Piece]) -> Piece:
     if len(pieces) == 1:
         return pieces[0]
     Xs, ys, ws, kepts = zip(*pieces, strict=True)
-    if isinstance(Xs[0], Sparse):
-        X = Sparse.joined(Xs)
+    if isinstance(Xs[0], Batch):
+        X = type(Xs[0]).joined(Xs)  # type: ignore[attr-defined]
     else:
         import pyarrow as pa
 

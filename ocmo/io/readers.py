@@ -4,8 +4,7 @@ from collections.abc import Callable, Generator
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from ocmo.io._input import Location
-    from ocmo.io.options import Names
+    from ocmo.io.options import Location, Names
     from ocmo.io.source import Source
 
 
@@ -20,6 +19,7 @@ def read(
     text: Names = (),
     categorical: Names = (),
     weight: str | int | None = None,
+    header: bool | None = None,
     separator: str | None = None,
     decimal: str | None = None,
     encoding: str | None = None,
@@ -34,9 +34,9 @@ def read(
     Parameters
     ----------
     path
-        A path, "-" for standard input, or a binary file object; plain, or compressed by gzip, bzip2 or xz.
+        A path, "-" for standard input, or a binary file object; plain, gzip, bzip2, xz, zstd or zip.
     target
-        The label column. Without one, `y` is None. LIBSVM needs none.
+        The label column. Without one, `y` is None. LIBSVM and Vowpal Wabbit's text need none.
     positive
         The positive label, which makes every other one negative. 0/1, -1/+1, false/true, no/yes and
         ham/spam need none.
@@ -45,7 +45,7 @@ def read(
         With "multilabel" it is a list of such, from a list in JSON or Parquet, or from text such as `3,17`,
         `a;b` or `a|b`.
     format
-        "csv", "tsv", "jsonl", "parquet" or "libsvm". By default it is told from the content.
+        "csv", "tsv", "jsonl", "parquet", "libsvm", "arff" or "vw". By default it is told from the content.
     drop
         Columns to leave out.
     text
@@ -54,6 +54,8 @@ def read(
         Columns to read as categories even if they hold numbers or dates.
     weight
         The column of each row's weight.
+    header
+        False if the first row is data. The columns are then named 1, 2 and so on.
     separator, decimal, encoding
         The character between cells, the decimal mark and the text encoding, for a file that does not
         show them.
@@ -82,6 +84,7 @@ def read_batches(
     text: Names = (),
     categorical: Names = (),
     weight: str | int | None = None,
+    header: bool | None = None,
     separator: str | None = None,
     decimal: str | None = None,
     encoding: str | None = None,
@@ -90,8 +93,9 @@ def read_batches(
 ) -> Generator[tuple[Any, ...], None, None]:
     """Stream a file as `(X, y)` chunks, or `(X, y, w)` with a `weight`. The options are those of `read`.
 
-    `X` is a CSR array for LIBSVM, as wide as the highest index so far, and otherwise a pyarrow table in
-    which a `text` column holds lists of words. A model sees the same features as with `read`.
+    `X` is a CSR array for LIBSVM, as wide as the highest index so far. For a table it is a pyarrow one, in
+    which a `text` column holds lists of words. Sparse ARFF and Vowpal Wabbit's text come in a form of ocmo's
+    own, for `learn_many` and `progressive`. A model sees the same features as with `read`.
 
     Parameters
     ----------

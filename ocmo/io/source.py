@@ -4,25 +4,28 @@ from __future__ import annotations
 
 import itertools
 import re
-from collections.abc import Generator, Iterable, Iterator, Mapping
+from collections.abc import Generator, Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ocmo.base.rows.batches import Batch
 from ocmo.common.checks import integer, optional
-from ocmo.io._input import Input, Location, name_of
-from ocmo.io._lines import Block, Lines
+from ocmo.io._blocks import Block, Blocks
+from ocmo.io._files import File
 from ocmo.io._problems import ReadError
-from ocmo.io.options import Names, Options, names
+from ocmo.io.options import Location, Options, name_of
 from ocmo.io.pieces import Piece, resized
 from ocmo.io.targets import ClassTargets, Targets
 
 _JSON_START = re.compile(r'\s*(\{\s*("|\}|$)|\[\s*(\{|$))')
+_ARFF_START = re.compile(rb"(?:\s*%.*\n)*+\s*@(relation|attribute)\s", re.IGNORECASE)
+# A label that touches the bar, or bare numbers after it, are more likely the cells of a table.
+_VW_LINE = re.compile(r"\s*(?:[-+]?[\d.,]+(?: +[\d.e]+){0,2} +)?(?:'[^\s|]* *|(?<= )[^\s|]+)?\|")
+_VW_FEATURES = re.compile(r"\|\S* +[^\s|]+:\S|\|[^\s|]+ +[^\s|]|^[^|]*\|[^|]*[a-z][^|]*$", re.IGNORECASE)
 _LIBSVM_PAIRS = re.compile(r"\s*(?:[^\s,;:\"]+(?:,\d+)*\s+)?(?:qid:\S+\s+)?\d+:[^\s:;]*(?:\s|$)")
 _LIBSVM_LABEL = re.compile(r"\s*[-+]?[\d.]+\s*$")
-_LIBSVM_NAME = re.compile(r"\.(libsvm|svm|svmlight)(\.gz|\.bz2|\.xz)?$", re.IGNORECASE)
-_TABLE_NAME = re.compile(r"\.[ct]sv(\.gz|\.bz2|\.xz)?$", re.IGNORECASE)
+_ENDING = re.compile(r"(?:\.(\w+?))?(?:\.(?:gz|bz2|xz|zst|zip))?$")
 
 
 class Chunk(NamedTuple):
@@ -35,35 +38,10 @@ class Chunk(NamedTuple):
 
 
 class Source:
-    """Iterate over it for the `Chunk`s of a file. It takes the options of `ocmo.io.read`, and these.
+    """Iterate over it for the `Chunk`s of a file. It takes `Options` as keywords.
 
-    Parameters
-    ----------
-    classes
-        Those that a model has already, for cells that spell them in another way.
-    keep
-        Columns that come back in `Chunk.kept` as exact text, under the names given here. They are no
-        features, unless they were in `like`.
-    score
-        The only feature: a column of numbers, none missing, under the name given here.
-    beside_score
-        Columns that stay features even then, since the rule reads them.
-    rows
-        The size of every chunk but the last. By default a chunk is about a MiB of the file.
-    like
-        The `reading` of an earlier file. Options given here take precedence over it.
-    labelled
-        Whether to read labels and weights. With None, labels are read if there is a target or the
-        format has them.
-    blank_labels
-        Whether a label may be missing. `Chunk.kept[UNLABELLED]` then says where it is.
-    constants
-        Columns that are not in the file, with their value in every row.
-
-    Attributes
-    ----------
-    fraction
-        The share of the file that has been read, if that is known.
+    `classes` are those that a model has, for cells that spell them in another way. With `labelled` None,
+    labels are read if there is a target or the format has them. `fraction` is the share read, if known.
     """
 
     def __init__(
@@ -71,60 +49,18 @@ class Source:
         path: Location,
         target: str | int | None = None,
         *,
-        positive: Any = None,
-        task: str = "binary",
         classes: Iterable[Any] = (),
-        format: str | None = None,
-        drop: Names = (),
-        text: Names = (),
-        categorical: Names = (),
-        weight: str | int | None = None,
-        separator: str | None = None,
-        decimal: str | None = None,
-        encoding: str | None = None,
-        dates: bool = False,
-        keep: Names = (),
-        score: str | None = None,
-        beside_score: Names = (),
         rows: int | None = None,
-        like: Mapping[str, Any] | None = None,
         labelled: bool | None = True,
-        blank_labels: bool = False,
-        constants: Mapping[str, str | None] | None = None,
+        **options: Any,
     ) -> None:
-        like = like or {}
-
-        def inherited(option: str, given: Any) -> Any:
-            return like.get(option) if given is None else str(given)
-
         self.name = name_of(path)
         self.fraction: float | None = None
-        self._path, self._labelled = path, labelled
-        self._rows = optional(integer(1)).check("rows", rows)
-        self._options = Options(
-            target=inherited("target", target),
-            positive=inherited("positive", positive),
-            task=task,
-            format=format,
-            drop=names(drop),
-            text=names(text),
-            categorical=names(categorical),
-            weight=inherited("weight", weight),
-            separator="\t" if separator in ("\\t", "tab") else separator,
-            decimal=decimal,
-            encoding=encoding,
-            keep=names(keep),
-            score=inherited("score", score),
-            like=like,
-            blank_labels=blank_labels,
-            dates=dates,
-            beside_score=names(beside_score),
-            constants=constants or {},
-        )
-        self._classes = list(classes)
+        self._path, self._labelled, self._classes = path, labelled, list(classes)
+        self._rows, self._options = optional(integer(1)).check("rows", rows), Options(target, **options)
         self._targets = self._new_targets()
+        self._blocks = Blocks(self.name, self._options.encoding, self._options.like.get("encoding"))
         self._reader: Any = None
-        self._lines: Lines | None = None
         self._format: str | None = None
 
     def _new_targets(self) -> Any:
@@ -147,7 +83,7 @@ class Source:
             **options.like,
             **{name: getattr(options, name) for name in ("target", "positive", "weight", "score")},
             "format": self._format or options.like.get("format"),
-            "encoding": (self._lines and self._lines.code_page) or options.like.get("encoding"),
+            "encoding": self._blocks.code_page,
             **({"labels": list(self.label_names)} if options.task == "binary" else {}),
             **(self._reader.reading if self._reader else {}),
         }
@@ -162,13 +98,14 @@ class Source:
 
     def pieces(self) -> Generator[Piece, None, None]:
         self._targets = self._new_targets()
-        with Input(self._path) as source:
+        with File() as source:
+            source.open(self._path)
             pieces = self._counted(source)
             yield from resized(pieces, self._rows) if self._rows else pieces
         self.fraction = 1.0
         self._targets.conclude(self.name)
 
-    def _counted(self, source: Input) -> Iterator[Piece]:
+    def _counted(self, source: File) -> Iterator[Piece]:
         for piece in self._read(source):
             if piece.y is not None:
                 self._targets.count(piece.y)
@@ -176,18 +113,24 @@ class Source:
             if len(piece.w):
                 yield piece
 
-    def _read(self, source: Input) -> Iterator[Piece]:
+    def _read(self, source: File) -> Iterator[Piece]:
         options = self._options
         blocks: Iterator[Block] = iter(())
-        if options.format == "parquet" or (options.format is None and source.peek(5) == b"PAR1\x15"):
+        if source.is_workbook:
+            from ocmo.io._workbook import sheet_blocks
+
+            self._format, blocks = "xlsx", sheet_blocks(source)
+        elif options.format == "parquet" or (not options.format and source.stream.peek()[:5] == b"PAR1\x15"):
             self._format = "parquet"
         else:
-            self._lines = Lines(source, options.encoding, options.like.get("encoding"))
-            blocks = itertools.dropwhile(lambda block: not block.text.strip(), self._lines)
-            if (first := next(blocks, None)) is None:
+            self._format, blocks = options.format, self._blocks.of(source.stream)
+        if self._format != "parquet":
+            if (first := next((block for block in blocks if block.text.strip()), None)) is None:
                 raise ReadError(f"{self.name} is empty")
-            self._format = options.format or _text_format(first.text, self.name)
+            self._format = self._format or _text_format(first.text, self.name, options.target or "")
             blocks = itertools.chain([first], blocks)
+            has_labels = self._labelled is not None or first.text.lstrip()[0] not in b"|'"
+            options.target = "label" if self._format == "vw" and has_labels else options.target
         is_libsvm, before = self._format == "libsvm", options.like.get("format")
         if before and (before == "libsvm") != is_libsvm:
             known = "by name, as in a table" if is_libsvm else "by number, as in LIBSVM"
@@ -206,16 +149,22 @@ class Source:
         return self._reader.pieces(self._format, source, blocks)
 
 
-def _text_format(text: bytes, name: str) -> str:
+def _text_format(text: bytes, name: str, target: str) -> str:
+    if _ARFF_START.match(text):
+        return "arff"
+    ending = _ENDING.search(name.lower())[1]  # type: ignore[index]
     lines = [line.partition("#")[0] for line in text.lstrip()[: 2**16].decode(errors="ignore").split("\n")]
     lines = [line[:1000] for line in lines if line.strip()][:100]
     objects = sum(line.lstrip().startswith('{"') for line in lines)
     if 2 * objects > len(lines) or (lines and _JSON_START.match(lines[0])):
         return "jsonl"
+    is_barred = lines and all(map(_VW_LINE.match, lines[:2])) and any(map(_VW_FEATURES.search, lines))
+    if ending == "vw" or (is_barred and target.lower() in ("", "label")):
+        return "vw"
     pairs = sum(bool(_LIBSVM_PAIRS.match(line)) for line in lines)
     labels = sum(bool(_LIBSVM_LABEL.match(line)) for line in lines)
     starts_well = not lines or _LIBSVM_PAIRS.match(lines[0]) or _LIBSVM_LABEL.match(lines[0])
     # Rows of a table can pass for LIBSVM, such as a label and a time of day, but its header cannot.
-    is_table = not starts_well and _TABLE_NAME.search(name)
+    is_table = not starts_well and ending in ("csv", "tsv")
     is_mostly = 2 * (pairs + labels) > len(lines) and (pairs or starts_well)
-    return "libsvm" if _LIBSVM_NAME.search(name) or (is_mostly and not is_table) else "csv"
+    return "libsvm" if ending in ("libsvm", "svm", "svmlight") or (is_mostly and not is_table) else "csv"

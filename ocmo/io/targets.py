@@ -32,7 +32,7 @@ def canonical(label: Any) -> str:
     for decimal in ".,":
         if (value := number(text, decimal)) is not None and math.isfinite(value) and abs(value) < 2**53:
             return repr(value + 0.0).removesuffix(".0")
-    return loose(text)
+    return loose(text.removesuffix(".") or text)  # UCI's test files end each label with a full stop.
 
 
 class Targets:
@@ -98,10 +98,15 @@ class Targets:
         self._changes += int(np.count_nonzero(joined[1:] != joined[:-1]))
         self._last = joined[-1:]
 
+    def _has_known_label(self) -> bool:
+        """A later file may lack positives, but not have only labels that the earlier one never had."""
+        negative = canonical(self._known[0]) if self._known else None
+        return negative in (*self._seen, canonical(f"not {self._positive}"))
+
     def conclude(self, name: str) -> None:
         """Say what shows only once every label has been counted."""
         labels = [text for text, _ in self._seen.values()]
-        if self._positive is not None and labels and not self._counts[1] and not self._known:
+        if self._positive is not None and labels and not self._counts[1] and not self._has_known_label():
             wanted = str(self._positive)
             raise ReadError(
                 f"{name}: no row has the positive label {shown(wanted)}.{suggestion(wanted, labels)} "

@@ -218,3 +218,20 @@ def test_a_failed_prediction_leaves_no_file(capsys):
     ocmo.save(thresholds.Adaptive(), "rule")
     assert "no classifier" in complaint(capsys, "predict rule all.csv -o out.csv")
     assert not Path("out.csv").exists()
+
+
+def test_predict_writes_no_formula(capsys, tmp_path):
+    model, cells = (
+        ocmo.ThresholdClassifier(),
+        ["=1+1", "+1+1", "-2+3", "@SUM(1)", " =A1", "-5", "+1.5e3", "a=b"],
+    )
+    model.learn_one({"a": 1.0}, True)
+    ocmo.save(model, tmp_path / "model")
+    (tmp_path / "in.csv").write_text("=id,a\n" + "".join(f"{cell},1\n" for cell in cells))
+
+    def written(more):
+        lines = output(capsys, f"predict {tmp_path}/model {tmp_path}/in.csv --keep =id {more}").splitlines()
+        return [line.split(",")[0] for line in lines]
+
+    assert written("") == ["'=id", *(f"'{cell}" for cell in cells[:5]), *cells[5:]]
+    assert written("--raw") == ["=id", *cells]

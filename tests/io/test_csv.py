@@ -1,13 +1,15 @@
 import csv
 import io
 
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ocmo.io import _header, _lines, _quoting
+from ocmo.io import _blocks, _csv, _quoting
+from ocmo.io._csv_kernel import take_numbers
 from ocmo.io.source import Source
-from tests.io.files import as_file, events, fails, features, warned
+from tests.io.files import as_file, events, fails, features, parquet, warned
 
 CLEAN = "amount,city,y\n1250.5,Zürich,1\n-3,Paris,0\n,Zürich,0\n"
 EVENTS = [
@@ -21,6 +23,9 @@ VARIANTS = {
     "tabs": CLEAN.replace(",", "\t"),
     "bars": CLEAN.replace(",", "|"),
     "spaces": CLEAN.replace("\n,", "\nNA,").replace(",", " "),
+    "aligned columns": "  amount   city  y\n  1250.5 Zürich  1\n      -3  Paris\t0 \n      NA Zürich  0\n",
+    "single spaces around an empty cell": CLEAN.replace(",", " "),
+    "numpy's header": "# " + CLEAN.replace("\n,", "\nnan,").replace(",", " "),
     "semicolons and decimal commas": CLEAN.replace(",", ";").replace("1250.5", "1.250,5"),
     "quoted decimal commas": CLEAN.replace("1250.5", '"1250,5"'),
     "thousands": CLEAN.replace("1250.5", '"1,250.5"'),
@@ -79,7 +84,7 @@ def test_a_named_encoding_is_used(encoding):
         (b"inf,Paris,0", "column 'amount' is inf"),
         (b"1,Paris,", "the label is missing"),
         (b"1,Paris,maybe", "cannot tell whether the label 'maybe'"),
-        (b"1,Z\xfcrich,0", "the byte 0xfc is not valid utf-8"),
+        (b"1,Z\xfcrich,0", "the text is not valid utf-8; name the right encoding"),
         (b"1,Paris\0,0", "a zero byte"),
     ],
 )
@@ -115,7 +120,7 @@ def test_what_the_csv_module_writes_comes_back_however_blocks_fall(rows, separat
     writer = csv.writer(text, delimiter=separator, quoting=quoting, lineterminator=end)
     writer.writerows([["p", "y", "q"], *([p, 1, q] for p, q in rows)])
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(_lines, "BLOCK_SIZE", size)
+        patch.setattr(_blocks, "BLOCK_SIZE", size)
         patch.setattr(_quoting, "_BYTES_PER_COLUMN", 1)
         chunks = list(Source(as_file(text.getvalue()), keep=["p", "q"], labelled=False))
     assert [list(row) for chunk in chunks for row in zip(*chunk.kept.values(), strict=True)] == rows
@@ -151,10 +156,91 @@ def test_a_comma_in_a_file_of_one_column_is_no_separator():
     assert chunk.X.column("p").tolist() == [0.5, 0.25]
 
 
-def test_limits_are_refused(monkeypatch, small_blocks):
-    for module in (_lines, _quoting):
+def test_long_rows_are_refused(monkeypatch, small_blocks):
+    for module in (_blocks, _quoting):
         monkeypatch.setattr(module, "MAX_LINE", 1000)
     fails("line 5: the row is longer than the limit", CLEAN + "7" * 2000, "y")
     fails("line 5: .* is a closing quote missing", CLEAN + '1,"' + "text\n" * 2000, "y")
-    monkeypatch.setattr(_header, "MAX_COLUMNS", 2)
-    fails("3 columns, above the limit of 2", CLEAN, "y")
+
+
+def test_too_many_columns_are_refused():
+    fails("more than the limit of 100,000 columns", parquet({"v": [[1] * 100_001], "y": [1]}), "y")
+    fails("more than the limit of 100,000 columns", "a," * 100_000 + "y\n", "y")
+    fails("more than the limit of 100,000 columns", '{"a": [' + "1," * 100_000 + "1]}", "y")
+
+
+def test_what_r_and_numpy_write():
+    table = '"amount" "city" "y"\n"1" 1250.5 "Zürich" TRUE\n"2" -3 "Paris" FALSE\n"3" NA "Zürich" FALSE\n'
+    for text in table, table.replace(" ", "\t"), '"",' + table.replace(" ", ","):
+        assert warned("row index", text, "y") == EVENTS
+    assert warned("row index", '"a" "y"\n"1" "5\\" nail" 1\n"2" "b c" 0\n', "y")[0][0] == {"a": '5" nail'}
+    for options, target, name in (
+        ({}, 1, "2"),
+        ({"header": "y x"}, "y", "x"),
+        ({"header": "y,x", "delimiter": ","}, "y", "x"),
+    ):
+        np.savetxt(file := io.BytesIO(), [[1, 0.1], [0, -2]], **options)
+        assert events(file.getvalue(), target) == [({name: 0.1}, True), ({name: -2.0}, False)]
+
+
+def test_no_header_is_seen_or_can_be_said():
+    assert events("1.5 red 0\n7 blue 1\n", 3)[0] == ({"1": 1.5, "2": "red"}, False)
+    assert events("ham\tlunch\nspam\tprize\nham\tlater\n", 1)[0] == ({"2": "lunch"}, False)
+    fails("if those are a row, set header=False", "ham,lunch\nspam,prize\n", 1)
+    assert events("ham,lunch\nspam,prize\n", 1, header=False) == [
+        ({"2": "lunch"}, False),
+        ({"2": "prize"}, True),
+    ]
+    assert events("2023,2024,7\n5,6,1\n", 7, header=True) == [({"2023": 5.0, "2024": 6.0}, True)]
+
+
+@pytest.mark.parametrize(
+    ("cell", "encoding"),
+    [
+        ("São Paulo", "cp1252"),
+        ("Málaga", "cp1252"),
+        ("Tromsø", "cp1252"),
+        ("Москва и область", "cp1251"),
+        ("おおさか", "cp932"),
+    ],
+)
+def test_a_rare_accent_is_enough_for_the_guess(cell, encoding):
+    rows = "Rio,0\nLima,1\n" * 200
+    assert warned("encoding=", f"city,y\n{rows}{cell},1\n{rows}".encode(encoding), "y")[400][0] == {
+        "city": cell
+    }
+
+
+CELLS = st.sampled_from(
+    ["1", "-2.5", "1e3", "007", "", " 4", "NA", "1,5", "1.234", "red", "1e", ".", "1e400", "x"]
+)
+
+
+@given(
+    st.lists(st.lists(CELLS, min_size=2, max_size=4), max_size=4), st.sampled_from(",;\t"), st.integers(0, 9)
+)
+@settings(max_examples=400)
+def test_the_kernel_reads_as_pyarrow_does(odd_rows, separator, place):
+    rows = [[str(row), f"{row}.5"[: 3 - 2 * (place % 2)], "red"] for row in range(9)]
+    rows[place:place] = odd_rows
+    text = "".join(separator.join(row) + "\n" for row in [["x", "y", "z"], *rows])
+
+    def outcome(least):
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(_csv, "_WORTH_COMPILING", least)
+            try:
+                return events(text)
+            except (ValueError, UserWarning) as error:
+                return str(error)
+
+    assert outcome(0) == outcome(2**30)
+
+
+def test_ordinary_rows_never_leave_the_kernel():
+    text, numbers, rest = (
+        np.frombuffer(b"1,a,-2.5\n,b,3e2\n", np.uint8),
+        np.empty((2, 2)),
+        np.empty(99, np.uint8),
+    )
+    size = take_numbers(text, ord(","), np.array([True, False, True]), numbers, rest)
+    assert (rest[:size].tobytes(), str(numbers.tolist())) == (b"a,\nb,\n", "[[1.0, nan], [-2.5, 300.0]]")

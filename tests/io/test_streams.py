@@ -2,6 +2,7 @@
 
 import builtins
 import bz2
+import datetime
 import gzip
 import io
 import json
@@ -10,13 +11,15 @@ import sys
 import zipfile
 
 import numpy as np
+import openpyxl
+import pyarrow as pa
 import pytest
 
 import ocmo
-from ocmo.io import ReadError, ReadWarning, _lines
+from ocmo.io import ReadError, ReadWarning, _blocks
 from ocmo.io.source import Source
 from tests.helpers import linear_rows, train
-from tests.io.files import as_csv, as_file, events, fails, jsonl, parquet
+from tests.io.files import as_csv, as_file, events, fails, jsonl, parquet, warned
 
 TABLE = "x,y\n1,1\n2,0\n4,1\n8,0\n9,1\n"
 
@@ -29,6 +32,27 @@ class Trickle:
 
     def read(self, size):
         return self.file.read(min(size, 3))
+
+
+def zstd(content):
+    return pa.compress(content, "zstd", asbytes=True)
+
+
+def zipped(members):
+    with zipfile.ZipFile(archive := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as writer:
+        for name, content in members.items():
+            writer.writestr(name, content)
+    return archive.getvalue()
+
+
+def workbook(*sheets):
+    book = openpyxl.Workbook()
+    for rows in sheets:
+        sheet = book.create_sheet()
+        for row in rows:
+            sheet.append(row)
+    book.save(file := io.BytesIO())
+    return file.getvalue()
 
 
 def mixed_rows(n):
@@ -44,7 +68,7 @@ def as_libsvm(rows):
     return "".join(f"{row['y']:d} {index % 7}:{row['b']} {9 + index}:1\n" for index, row in enumerate(rows))
 
 
-@pytest.mark.parametrize("compress", [bytes, gzip.compress, bz2.compress, lzma.compress])
+@pytest.mark.parametrize("compress", [bytes, gzip.compress, bz2.compress, lzma.compress, zstd])
 def test_content_decides_and_not_the_name(tmp_path, monkeypatch, compress):
     content = compress(TABLE[:9].encode()) + compress(TABLE[9:].encode())
     (path := tmp_path / "rows.parquet.zip").write_bytes(content)
@@ -57,7 +81,7 @@ def test_content_decides_and_not_the_name(tmp_path, monkeypatch, compress):
 def test_a_truncated_or_damaged_file(tmp_path):
     content = gzip.compress(TABLE.encode() + b"7,1\n3,0\n" * 50, compresslevel=0)
     (path := tmp_path / "rows.gz").write_bytes(content[:-10])
-    with pytest.raises(ReadError, match=r"rows\.gz, line 106: the compressed file is truncated"):
+    with pytest.raises(ReadError, match=r"rows\.gz: the compressed file is truncated"):
         list(ocmo.io.read(path, "y"))
     fails("is damaged .CRC", content.replace(b"7,1", b"6,1"), "y")
     for compress in (bz2.compress, lzma.compress):
@@ -65,9 +89,10 @@ def test_a_truncated_or_damaged_file(tmp_path):
 
 
 def test_files_of_other_kinds():
-    with zipfile.ZipFile(archive := io.BytesIO(), "w") as writer:
-        writer.writestr("rows.csv", TABLE)
-    fails("a zip archive or an Excel workbook", archive.getvalue())
+    np.save(array := io.BytesIO(), [1])
+    fails("a numpy, pickle or MATLAB file", array.getvalue())
+    fails("HTML document", "<!DOCTYPE html><p>Not found")
+    fails("an office document", zipped({"mimetype": "", "content.xml": ""}))
     fails("a saved model", ocmo.to_bytes(ocmo.metrics.F1()))
     fails("zero byte", bytes(range(128)) * 4)
     fails("is empty", " \n\n")
@@ -96,7 +121,7 @@ def test_a_reader_left_early_closes_its_file(tmp_path, monkeypatch):
 def test_the_reader_stays_close_behind_its_caller(small_blocks, write):
     file = as_file(write(mixed_rows(2000)))
     next(Source(file, "y", text=() if write is as_libsvm else "note", rows=10).pieces())
-    assert file.tell() <= 4096 + 4 * _lines.BLOCK_SIZE
+    assert file.tell() <= 8192 + 4 * _blocks.BLOCK_SIZE
 
 
 @pytest.mark.parametrize(
@@ -196,3 +221,56 @@ def test_the_first_files_layout_settles_only_what_is_unclear():
     like = reading_of("x;c;y\n1,5;Дэ;1\n".encode("cp1251"), "y", encoding="cp1251")
     assert read_like(like, "x;c\n1.234;Дэ\n".encode("cp1251")) == [{"x": 1234.0, "c": "Дэ"}]
     assert read_like(like, "x,c\n1.234,Дэ\n") == [{"x": 1.234, "c": "Дэ"}]
+
+
+def test_a_zip_that_holds_one_table(tmp_path):
+    content = zipped({"data/": "", "data/rows.csv": TABLE, "README.txt": "Hi", "__MACOSX/._rows.csv": "\0"})
+    (path := tmp_path / "rows").write_bytes(content)
+    assert list(ocmo.io.read(path, "y")) == list(ocmo.io.read(Trickle(content), "y")) == events(TABLE, "y")
+    assert events(zipped({"a.parquet": parquet({"y": [1]})}), "y") == [({}, True)]
+    fails("holds 'train.csv', 'test.csv'", zipped({"train.csv": TABLE, "test.csv": TABLE}), "y")
+    fails("is damaged", content[:-30], "y")
+
+
+def test_a_workbook():
+    day = datetime.datetime(2025, 3, 1, 12)
+    rows = [
+        ["Payments"],
+        [],
+        ["x", "code", "at", "y"],
+        [1.234, 'a,"b"', day, True],
+        [],
+        [None, None, None, False],
+    ]
+    expected = [({"x": 1.234, "code": 'a,"b"', "at": day}, True), ({}, False)]
+    assert (
+        events(workbook(rows), "y", dates=True)
+        == events(zipped({"a.xlsx": workbook(rows)}), "y", dates=True)
+        == expected
+    )
+    assert warned("only 'Sheet1' is read", workbook(rows, [["notes"]]), "y", dates=True) == expected
+    fails("line 7: the label is missing", workbook([*rows, [5]]), "y", dates=True)
+    fails("is empty", workbook([]))
+
+
+def test_a_later_file_with_labels_of_its_own():
+    like = reading_of("x,y\n1,high\n2,low\n", "y", positive="high")
+    assert [chunk.y.tolist() for chunk in Source(as_file("x,y\n1,high.\n2,low.\n"), like=like)] == [
+        [True, False]
+    ]
+    assert len(read_like(like, "x,y\n2,low\n3,middle\n", labelled=True)) == 2
+    with pytest.raises(ReadError, match=r"no row has the positive label 'high'.*'H', 'L'"):
+        read_like(like, "x,y\n1,H\n2,L\n", labelled=True)
+
+
+def test_no_hint_leads_a_trained_model_astray():
+    like = reading_of("1,9,0.5\n0,1,0.7\n", 1)
+    assert read_like(like, ",9,0.5\n") == [{"2": 9.0, "3": 0.5}]
+    for content, cause in (
+        ("9,0.5\n", "even if empty. The label's is 1$"),
+        ("1,9,0.5\n0,red,1\n", "correct it$"),
+    ):
+        with pytest.raises(ReadError, match=cause):
+            read_like(like, content)
+    with pytest.warns(ReadWarning, match="learned '2' as a number"):
+        read_like(like, "1,9,0.5\n", categorical=2)

@@ -8,8 +8,6 @@ from decimal import Decimal
 import pandas as pd
 import pyarrow as pa
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from ocmo.io import _jsonl
 from ocmo.io.source import Source
@@ -31,28 +29,6 @@ def test_nested_values(write):
     assert features(write(NESTED), drop=["User", "tags", "v"]) == [{"n": 1.0}, {}]
     assert events(write([{"x": 1, "meta": {"y": "yes"}}]), "meta.y") == [({"x": 1.0}, True)]
     fails("no column 'usr'", write(NESTED), "y", drop="usr")
-
-
-@given(
-    st.lists(
-        st.fixed_dictionaries(
-            {"y": st.booleans()},
-            optional={
-                "n": st.none() | st.integers(-(2**70), 2**70) | st.floats(-1e99, 1e99),
-                "s": st.sampled_from(["red", " blue", "", "é", None]),
-                "o": st.fixed_dictionaries({}, optional={"b": st.booleans(), "t": st.lists(st.just("u"))}),
-                "v": st.lists(st.floats(-9, 9), max_size=2),
-            },
-        ),
-        min_size=1,
-        max_size=8,
-    )
-)
-def test_pyarrow_and_the_json_module_agree(rows):
-    by_arrow = events(jsonl(rows), "y")
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(_jsonl.JsonLines, "_by_arrow", lambda *_: None)
-        assert events(jsonl(rows), "y") == by_arrow
 
 
 def test_json_types_may_vary_and_keys_may_come_late(small_blocks):

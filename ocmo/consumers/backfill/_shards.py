@@ -79,7 +79,7 @@ def first_reading(plan: Plan) -> dict[str, Any]:
     # One file need not have the positive label, and with `labels` the reader does not ask for it.
     positive = plan.options.get("positive")
     known: dict[str, Any] = (
-        {} if positive is None else {"positive": str(positive), "labels": ["other", str(positive)]}
+        {} if positive is None else {"positive": str(positive), "labels": [f"not {positive}", str(positive)]}
     )
     model = saved.unpack(plan.template, plan.allow_pickle).model
     known |= model.features.reading() if model.features else {"verbatim": model.confusion.total > 0}

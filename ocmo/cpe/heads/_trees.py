@@ -20,7 +20,7 @@ from ocmo.cpe.heads.kernels import HeadKernels
 # it from ever splitting off a class with a handful.
 _AS_IF_EVENTS = (600.0, 60.0, 0.0)
 # Up to this many classes are refitted this much more often than two would be. More share that effort.
-_FEW, _HASTE, _LEAST_HASTE = 12, 3.0, 0.25
+_FEW, _HASTE, _LEAST_HASTE = 12, 7.0, 0.25
 
 
 @step

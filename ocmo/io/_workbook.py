@@ -1,0 +1,36 @@
+"""The first sheet of an Excel workbook that has values, as CSV."""
+
+from __future__ import annotations
+
+import csv
+import io
+import itertools
+from collections.abc import Iterator
+
+import openpyxl
+
+from ocmo.common.text import shown
+from ocmo.io._blocks import Block
+from ocmo.io._files import File, damage_named
+from ocmo.io._problems import warn
+
+_ROWS_AT_ONCE = 4096
+
+
+def sheet_blocks(file: File) -> Iterator[Block]:
+    with damage_named(file.name):
+        sheets = openpyxl.load_workbook(file.seekable(), read_only=True, data_only=True).worksheets
+        for sheet in sheets:
+            sheet.reset_dimensions()  # Some programs state them wrongly.
+        sheets = [sheet for sheet in sheets if any(map(any, sheet.values))]
+    if len(sheets) > 1:
+        warn(file.name, f"of its {len(sheets)} sheets only {shown(sheets[0].title)} is read")
+    rows, width = (row for sheet in sheets[:1] for row in sheet.values), 0
+    for line in itertools.count(1, _ROWS_AT_ONCE):
+        with damage_named(file.name):
+            if not (some := list(itertools.islice(rows, _ROWS_AT_ONCE))):
+                return
+        text, width = io.StringIO(), max(width, *map(len, some))
+        cells = ([*row, *[None] * (width - len(row))] if row else [] for row in some)
+        csv.writer(text, lineterminator="\n").writerows(cells)
+        yield Block(text.getvalue().replace("\r", " ").encode(), line)
