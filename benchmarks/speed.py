@@ -207,9 +207,17 @@ def start_up(_folder):
         f"{warm['ocmo'] / warm['river']:.2f}",
         f"{cold:.1f}",
         f"{cold_with_learning:.1f}",
+        f"{cold_with_learning / warm['river']:.1f}",
         compiled,
     )
-    header = ["warm, s", "against river", "cold, to a prediction, s", "cold, s", "kernels compiled"]
+    header = [
+        "warm, s",
+        "against river",
+        "cold, to a prediction, s",
+        "cold, s",
+        "against river",
+        "kernels compiled",
+    ]
     print_table("A new process, from import to one event learned and predicted", header, [row])
 
 

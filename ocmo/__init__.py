@@ -5,6 +5,8 @@ from __future__ import annotations
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from ocmo.common.collecting import without_collections
+
 if TYPE_CHECKING:
     from ocmo import base, baselines, batch, consumers, cpe, evaluate, features, io, metrics, thresholds
     from ocmo.classifier import ThresholdClassifier
@@ -44,7 +46,8 @@ _HOMES = {
 def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module 'ocmo' has no attribute {name!r}")
-    module = importlib.import_module(f"ocmo.{_HOMES.get(name, name)}")
+    with without_collections():
+        module = importlib.import_module(f"ocmo.{_HOMES.get(name, name)}")
     globals()[name] = getattr(module, name) if name in _HOMES else module
     return globals()[name]
 

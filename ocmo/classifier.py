@@ -450,8 +450,7 @@ class ThresholdClassifier(Stateful, base.Wrapper[Any], base.MiniBatchClassifier)
         is_safe = replayer.is_vectorised(batch) and not self._rule.can_fail
         with contextlib.nullcontext() if is_safe else self.undone_on_error(), replayer.labelled(labels):
             replay = replayer.new_replay(batch, positives, weights, times)
-            replayer.run_model(replay)
-            replayer.run_rule(replay, 0, len(replay))
+            replayer.run(replay)
         return replay.alerts
 
     def adopt_labels(self, labels: Labels) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Hashable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -11,14 +12,17 @@ import numpy as np
 from ocmo.base import Rule
 from ocmo.base.calls import offer
 from ocmo.base.labels import Labels
-from ocmo.base.rows.batches import Batch, Events
+from ocmo.base.rows.batches import Batch, Dense, Events, Sparse
 from ocmo.base.rows.frames import Frame
 from ocmo.base.served import Replay
 from ocmo.cpe.compiled import CompiledLearner
 from ocmo.cpe.with_history import HistoryLearner
 from ocmo.features.reader import with_categories_of
 from ocmo.many import ManyClassifier, ManyReplayer
+from ocmo.thresholds.compiled import CompiledRule
 from ocmo.thresholds.policy import Ask
+
+_ROWS_AHEAD = 4096
 
 
 class Replayer:
@@ -137,6 +141,27 @@ class Replayer:
         if not self.is_vectorised(batch):
             return batch if isinstance(batch, Events) else Events(list(batch.events()))
         return batch if self._model.features is None else self._model.features.transform_rows(batch)
+
+    def run(self, replay: Replay) -> None:
+        """Both passes over instant labels. On a long array the rule follows the model on a second thread."""
+        rule, count = self._model.rule, len(replay)
+        is_compiled = isinstance(self._scorer, CompiledLearner) and isinstance(rule, CompiledRule)
+        is_long = isinstance(replay.rows, Dense | Sparse) and count >= 4 * _ROWS_AHEAD
+        if not (is_compiled and is_long and self.learns) or rule.can_fail:
+            self.run_model(replay)
+            return self.run_rule(replay, 0, count)
+        size, passes = max(_ROWS_AHEAD, count // 16), []
+        with ThreadPoolExecutor(1) as thread:
+            for start in range(0, count, size):
+                span = slice(start, min(start + size, count))
+                part = Replay(
+                    replay.rows.rows(start, span.stop), replay.positives[span], replay.weights[span]
+                )
+                self.run_model(part)
+                replay.scores[span] = part.scores
+                passes.append(thread.submit(self.run_rule, replay, start, span.stop))
+        for done in passes:
+            done.result()
 
     def run_model(self, replay: Replay) -> None:
         """The first of two passes. Scores never depend on the threshold, so the model may run ahead."""

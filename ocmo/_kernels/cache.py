@@ -7,6 +7,7 @@ kernel and signature has one self-checking file, and whatever goes wrong means c
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import hashlib
 import logging
@@ -43,6 +44,16 @@ def _seal(payload: bytes) -> bytes:
     return hashlib.sha256(_sources_digest() + payload).digest()
 
 
+@functools.cache
+def _say_why_it_waits() -> None:
+    """Once, and only to a person."""
+    with contextlib.suppress(AttributeError, OSError, ValueError):
+        if sys.stderr.isatty():
+            print(
+                "ocmo: compiling for this machine; later runs reuse the result", file=sys.stderr, flush=True
+            )
+
+
 class DiskCache(caching.NullCache):
     """What a numba dispatcher asks before it compiles, and tells after."""
 
@@ -71,9 +82,10 @@ class DiskCache(caching.NullCache):
         try:
             stored = self._path(signature, context.codegen()).read_bytes()
         except (OSError, RuntimeError):
-            return None
+            stored = b""
         seal, payload = stored[:_DIGEST_SIZE], stored[_DIGEST_SIZE:]
         if seal != _seal(payload):
+            _say_why_it_waits()
             return None
         return self._codec.rebuild(context, pickle.loads(payload))
 

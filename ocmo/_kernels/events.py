@@ -27,7 +27,7 @@ FEW_KNOWN = 5
 SAMPLE_PERIOD = 256
 
 # With more features than this, their keys and rows are unlikely to be in the cache.
-_CACHED_FEATURES = 4096
+CACHED_FEATURES = 4096
 
 
 @step
@@ -67,8 +67,19 @@ def _look_up(slots: Any, key: Any) -> int:
 
 
 @step
+def _place_among(recent: np.ndarray, key: Any) -> tuple[Any, int]:
+    """Where a string's hash and slot would be kept, and that hash; or 0 for any other key.
+
+    In a large dict a lookup waits for memory three times in turn. This waits once, and can do so ahead.
+    """
+    is_kept = len(recent) > 1 and cpython.is_str_type(cpython.type_of(key))
+    bits = cpython.hash_of(key) if is_kept else 0
+    return uint64(bits & (len(recent) - 2)), bits
+
+
+@step
 def _slot(layout: Any, key: Any, value: Any, is_category: bool) -> int:
-    _, named, categories, n_direct, hashed = layout
+    _, named, categories, n_direct, hashed, recent = layout
     if hashed:
         return _hashed_slot(key, value, is_category, n_direct)
     if is_category:
@@ -83,7 +94,12 @@ def _slot(layout: Any, key: Any, value: Any, is_category: bool) -> int:
         column = _column(key)
         if 0 <= column < n_direct:
             return column
+    place, bits = _place_among(recent, key)
+    if bits != 0 and recent[place] == bits:
+        return recent[place + uint64(1)]
     slot = _look_up(named, key)
+    if bits != 0 and slot >= 0:
+        recent[place], recent[place + uint64(1)] = bits, slot
     return STRANGE if slot == UNSEEN and not cpython.is_null(cpython.dict_get(categories, key)) else slot
 
 
@@ -105,13 +121,17 @@ def event_size(x: Any) -> int:
 
 
 @step
-def _fetch_items(x: Any) -> None:
-    """Start loading every key and value, so that the waits for them overlap."""
-    found, cursor, key, value = cpython.next_item(x, 0)
-    while found:
-        prefetch_address(key)
-        prefetch_address(value)
-        found, cursor, key, value = cpython.next_item(x, cursor)
+def _fetch_items(x: Any, recent: np.ndarray) -> None:
+    """Start loading every key and value, and then the keys' slots, so that the waits for them overlap."""
+    for turn in range(1 + (len(recent) > 1)):
+        found, cursor, key, value = cpython.next_item(x, 0)
+        while found:
+            if turn == 0:
+                prefetch_address(key)
+                prefetch_address(value)
+            else:
+                prefetch(recent, _place_among(recent, key)[0])
+            found, cursor, key, value = cpython.next_item(x, cursor)
 
 
 @step
@@ -129,9 +149,9 @@ def read_event(
     count, cursor, unseen, blank, mistyped, has_text = 0, 0, 0, 0, False, False
     table = layout[0]
     is_sampled = wary and learning and (seen < SAMPLE_PERIOD or seen % SAMPLE_PERIOD == 0)
-    is_large = len(table) > _CACHED_FEATURES
+    is_large = len(table) > CACHED_FEATURES
     if is_large and not learning:  # An event that is being learned has usually just been scored.
-        _fetch_items(x)
+        _fetch_items(x, layout[5])
     for _ in range(min(len(slots), len(values))):
         found, cursor, key, value = cpython.next_item(x, cursor)
         if not found:
@@ -166,5 +186,7 @@ def read_event(
 
 
 def event_layout(row_type: np.dtype[Any]) -> tuple[Any, ...]:
-    """The table, the slots by name and by category, the number of direct slots, and whether it hashes."""
-    return row_type, object, object, int, bool
+    """The table, the slots by name and by category, the number of direct slots, whether it hashes; and
+    pairs of a string's 64-bit hash and its slot, which kernels keep for themselves.
+    """
+    return row_type, object, object, int, bool, np.dtype(np.int64)

@@ -18,6 +18,8 @@ from numba.core.registry import cpu_target
 from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import NativeValue, lower_builtin, models, register_model, unbox
 
+from ocmo.common.collecting import without_collections
+
 JIT = not config.DISABLE_JIT  # type: ignore[attr-defined]
 
 
@@ -32,6 +34,9 @@ unbox(_ObjectType)(lambda numba_type, python_object, context: NativeValue(python
 
 class _Fragment(codegen.JITCodeLibrary):
     """Code that is only ever linked into other code."""
+
+    def _optimize_functions(self, ll_module: Any) -> None:
+        ll_module.data_layout = self._codegen._data_layout
 
     def _optimize_final_module(self) -> None:
         """Left to the kernel."""
@@ -49,7 +54,8 @@ def register_step(function: Callable[..., Any], options: Mapping[str, Any]) -> N
         flags.no_compile = flags.no_cpython_wrapper = True
         typing, target = cpu_target.typing_context, cpu_target.target_context
         fragment = _Fragment(target.codegen(), function.__qualname__)
-        return compiler.compile_extra(typing, target, function, argument_types, None, flags, {}, fragment)
+        with without_collections():
+            return compiler.compile_extra(typing, target, function, argument_types, None, flags, {}, fragment)
 
     class Typing(AbstractTemplate):
         key = function

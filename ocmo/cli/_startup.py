@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import contextlib
 import gc
 import importlib.util
 import sys
-from collections.abc import Iterator
+
+from ocmo.common.collecting import without_collections
 
 # river's metrics import these, which takes longer than all else together. The commands use neither.
 _RARELY_USED = ("scipy.stats", "scipy.integrate")
@@ -23,20 +23,10 @@ def _defer(name: str) -> None:
         setattr(sys.modules[parent], child, module)
 
 
-@contextlib.contextmanager
-def _without_collections() -> Iterator[None]:
-    """Importing makes no garbage to speak of, so neither look for it now nor look through these later."""
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.freeze()
-        gc.enable()
-
-
 def load_library() -> None:
     if "ocmo.classifier" not in sys.modules:
-        with _without_collections():
+        with without_collections():
             for name in _RARELY_USED:
                 _defer(name)
             importlib.import_module("ocmo.classifier")
+            gc.freeze()  # Nor need later collections look through what was imported.

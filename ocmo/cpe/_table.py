@@ -17,7 +17,7 @@ import numpy as np
 
 from ocmo._kernels import read_only
 from ocmo._kernels.access import KEY_HASH
-from ocmo._kernels.events import UNSEEN
+from ocmo._kernels.events import CACHED_FEATURES, UNSEEN
 from ocmo._kernels.hashing import as_column, hash_columns, hash_feature, stable_text
 from ocmo._kernels.records import checked_array
 from ocmo.base.rows.batches import Batch, Dense, Sparse
@@ -29,6 +29,7 @@ from ocmo.base.rows.values import Moment, as_mapping, plain_value
 _MAX_DIRECT_BYTES = 2**30
 _MAX_SPARSITY = 16
 _CACHE_LINE = 64
+_MOST_RECENT = 2**18
 
 # (starts, slots, values), as in a CSR matrix.
 SparseRows = tuple[np.ndarray, np.ndarray, np.ndarray]
@@ -77,7 +78,9 @@ class FeatureTable:
 
     def _adopt(self, rows: np.ndarray) -> None:
         self.rows = rows
-        self.layout = (rows, self._named, self._categories, self._n_hashes, self.hashed)
+        n_pairs = min(4 << len(self._named).bit_length(), _MOST_RECENT) * (len(self._named) > CACHED_FEATURES)
+        recent = np.zeros(2 * n_pairs, np.int64)
+        self.layout = (rows, self._named, self._categories, self._n_hashes, self.hashed, recent)
 
     def _add(self, key: Hashable, category: str | None) -> int:
         slot = self._next_slot
@@ -260,6 +263,7 @@ class FeatureTable:
             [self.slot(key, category, grow=True) for key, category in named], dtype=np.int64
         )
         self.rows[np.concatenate([slots, named_slots])] = rows
+        self._adopt(self.rows)
 
 
 def flattened(slots: np.ndarray, values: np.ndarray) -> SparseRows:

@@ -59,9 +59,16 @@ class ScoreSummary:
         return Search(scores, tp, fp, *evaluate_cuts(metric, tp, fp))
 
     def groups(self) -> Groups:
-        scores, positives, negatives = np.hstack([self._groups, self._buffer[:, : self._buffered]])
-        distinct, group = np.unique(scores, return_inverse=True)
-        return Groups(distinct, *(np.bincount(group, side, len(distinct)) for side in (positives, negatives)))
+        columns = list(map(np.append, self._groups, self._buffer[:, : self._buffered]))
+        order = np.argsort(columns[0])
+        scores, positives, negatives = (column.take(order) for column in columns)
+        if len(starts := _starts_of_runs(scores)) == len(scores):
+            return Groups(scores, positives, negatives)
+        return Groups(scores[starts], *(np.add.reduceat(side, starts) for side in (positives, negatives)))
+
+
+def _starts_of_runs(values: np.ndarray) -> np.ndarray:
+    return np.flatnonzero(np.append(True, values[1:] != values[:-1]))[: len(values)]
 
 
 def _coarsened(groups: Groups, capacity: int) -> Groups:
@@ -69,7 +76,7 @@ def _coarsened(groups: Groups, capacity: int) -> Groups:
         return groups
     share = sum((side / side.sum() for side in groups[1:] if side.any()), np.zeros(len(groups.scores)))
     # By the middle of each score's share, so that one which many events have stays on its own.
-    group = (np.cumsum(share) - share / 2) // (16 / capacity)
-    starts = np.flatnonzero(np.diff(group, prepend=-1))
+    group = np.floor((np.cumsum(share) - share / 2) * (capacity / 16))
+    starts = _starts_of_runs(group)
     middles = (starts + np.append(starts[1:], len(group)) - 1) // 2
     return Groups(groups.scores[middles], *(np.add.reduceat(side, starts) for side in groups[1:]))

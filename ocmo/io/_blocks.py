@@ -13,9 +13,10 @@ from ocmo.io._problems import ReadError, warn
 BLOCK_SIZE, MAX_LINE = 2**20, 2**26
 
 _UNICODE = ["utf-8", "utf-8-sig", *(f"utf-{bits}{end}" for bits in (16, 32) for end in ("", "-le", "-be"))]
-# What Windows writes. Given every code page, a few accents would be taken for a rare one.
+# What spreadsheets write. Given every code page, a few accents would be taken for a rare one.
 _CODE_PAGES = [f"cp{number}" for number in (1252, 1250, 1251, 1253, 1254, 1255, 1256, 874, 932, 949)]
-_CODE_PAGES += ["koi8-r", "euc_jis_2004", "gb18030", "big5hkscs"]
+_CODE_PAGES += ["koi8-r", "euc_jis_2004", "gb18030", "big5hkscs", "mac-roman", "cp850"]
+_LEAST_CONFIDENCE = 0.03  # Below it a guess is worth less than the commonest code page.
 _MARKS = codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE
 
 
@@ -46,11 +47,9 @@ class Blocks:
             telling = [line for line in piece.split(b"\n") if not line.isascii()]
             sample = piece if b"\0" in piece else b"\n".join(telling)
             found = chardet.detect(sample, include_encodings=_UNICODE + pages, no_match_encoding=pages[0])
-            encoding = (
-                "utf-8" if b"\0" in piece and found["encoding"] in (None, "ascii") else found["encoding"]
-            )
+            encoding = found["encoding"] if found["confidence"] >= _LEAST_CONFIDENCE else None
         encoding = codecs.lookup(encoding or pages[0]).name
-        if not encoding.startswith("utf"):
+        if not encoding.startswith("utf") and b"\0" not in piece:
             if not (self._encoding or self.code_page):
                 warn(
                     self._name,

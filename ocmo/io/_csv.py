@@ -17,7 +17,7 @@ from ocmo.base.rows.arrow import whole
 from ocmo.common.text import shown
 from ocmo.io._blocks import Block, count_lines
 from ocmo.io._cells import Cells
-from ocmo.io._csv_kernel import take_numbers
+from ocmo.io._csv_kernel import split_cells
 from ocmo.io._header import SPACES, Header, distinct_names, find_header, single_spaced
 from ocmo.io._problems import ReadError, warn
 from ocmo.io._quoting import Quoting, Rows
@@ -68,33 +68,39 @@ class Csv:
         first = zip(self._names, text[: text.index(b"\n")].split(mark), strict=False)
         numbers = set(schema.plain_numbers({name for name, cell in first if _PLAIN_NUMBER.fullmatch(cell)}))
         is_number = np.array([name in numbers for name in self._names])
-        if len(numbers) * (n_rows := count_lines(text)) > len(text):
+        if len(self._names) * (n_rows := count_lines(text)) > len(text):
             return None
-        values, rest = np.empty((len(numbers), n_rows)), np.empty(2 * len(text), np.uint8)
-        if (size := take_numbers(np.frombuffer(text, np.uint8), mark[0], is_number, values, rest)) < 0:
+        others = [name for name in self._names if name not in numbers]
+        values, words = np.empty((len(numbers), n_rows)), np.empty(len(text), np.uint8)
+        ends = np.zeros(len(others) * n_rows + 1, np.int32)
+        if not split_cells(np.frombuffer(text, np.uint8), mark[0], is_number, values, words, ends[1:]):
             return None
         if schema.numbers.decimal is None and b"." in text and (values % 1 > 0).any():
             schema.numbers.decimal = "."
-        others = [name for name in self._names if name not in numbers]
-        columns = self._parsed(rest[:size].tobytes(), False, [*others, "\0"], []) if others else {}
-        columns |= zip(itertools.compress(self._names, is_number), map(pa.array, values), strict=True)
+        cells = pa.StringArray.from_buffers(
+            len(ends) - 1, pa.py_buffer(ends), pa.py_buffer(words[: ends[-1]].copy())
+        )
+        columns = dict(zip(itertools.compress(self._names, is_number), map(pa.array, values), strict=True))
+        for place, name in enumerate(others):
+            columns[name] = (
+                cells if len(others) == 1 else cells.take(np.arange(place, len(cells), len(others)))
+            )
         return {name: columns[name] for name in self._names}
 
     def _table(self, rows: Rows) -> dict[str, pa.Array] | None:
         if not rows.text.strip():
             return None
-        columns = self._names, self._schema.plain_numbers()
-        if not (self._blank.search(b"\n" + rows.text) or (self._header and self._header in rows.text)):
+        numbers = self._schema.plain_numbers()
+        is_tidy = not (self._blank.search(b"\n" + rows.text) or (self._header and self._header in rows.text))
+        if is_tidy and self._names:
             with contextlib.suppress(pa.ArrowInvalid):
-                return self._parsed(rows.text, rows.has_quotes, *columns)
+                return self._parsed(rows.text, rows.has_quotes, numbers)
         text = b"".join(self._fitted(row, line, rows.has_quotes) for row, line in self._data_rows(rows))
-        return self._parsed(text, rows.has_quotes, *columns) if text else None
+        return self._parsed(text, rows.has_quotes, numbers) if text else None
 
-    def _parsed(
-        self, text: bytes, has_quotes: bool, names: list[str], numbers: list[str]
-    ) -> dict[str, pa.Array]:
-        text = self._quoting.unpadded(text) if has_quotes else text
-        blocks = csv.ReadOptions(column_names=names, use_threads=False, block_size=len(text) + 2)
+    def _parsed(self, text: bytes, has_quotes: bool, numbers: list[str]) -> dict[str, pa.Array]:
+        names, text = self._names, self._quoting.unpadded(text) if has_quotes else text
+        blocks = csv.ReadOptions(column_names=names, use_threads=False, block_size=len(text) + 1)
         dialect = csv.ParseOptions(
             delimiter=self._quoting.separator.decode(),
             quote_char='"' if has_quotes else False,
@@ -106,10 +112,10 @@ class Csv:
             null_values=_COMMONLY_MISSING,
         )
         try:
-            table = csv.read_csv(pa.BufferReader(b"\n" + text), blocks, dialect, types)
+            table = csv.read_csv(pa.BufferReader(text), blocks, dialect, types)
         except pa.ArrowInvalid:
             if numbers:  # Some cell needs a closer look.
-                return self._parsed(text, has_quotes, names, [])
+                return self._parsed(text, has_quotes, [])
             raise
         return dict(zip(names, map(whole, table.columns), strict=True))
 

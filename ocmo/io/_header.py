@@ -59,7 +59,7 @@ def find_header(
         separator, lines[0] = separator or declared[1], ""
     wanted = {loose(name) for name in expected}
     marks = separator or _SEPARATORS + (options.like.get("separator") or "")
-    samples = {mark: _rows(lines, mark) for mark in marks}
+    samples = {mark: _rows(lines, mark) for mark in marks if mark == marks[0] or mark.encode() in text}
     if " " in marks and any(
         re.search(r'  |^ |\\"| \t|\t ', line[:_SAMPLE_SIZE]) for line in lines[:_SAMPLE_ROWS]
     ):

@@ -1,6 +1,7 @@
 """Coverage-guided fuzzing of a parser, with bounds checks: `python -m tests.io.fuzz FORMAT SECONDS`.
 
-It needs atheris. Anything but rows or a `ReadError` is a fault. Coverage is that of the Python around the kernels.
+It needs atheris. Anything but rows or a `ReadError` is a fault.
+Coverage is that of the Python around the kernels.
 """
 
 import io

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ocmo.io import _blocks, _csv, _quoting
-from ocmo.io._csv_kernel import take_numbers
+from ocmo.io._csv_kernel import split_cells
 from ocmo.io.source import Source
 from tests.io.files import as_file, events, fails, features, parquet, warned
 
@@ -95,6 +95,10 @@ def test_a_faulty_row_is_refused_with_its_line(small_blocks, row, cause):
 
 def test_an_unclosed_quote_at_the_end_swallows_no_rows():
     fails("line 2: a quoted cell is not closed", 'y,a\n1,"x\n0,y\n1,z\n', "y")
+
+
+def test_rows_under_no_header_at_all(small_blocks):
+    fails("line 301: the header has 0 columns", '""\n' * 300 + "a\n")
 
 
 def test_quotes_within_a_cell_are_characters():
@@ -200,6 +204,7 @@ def test_no_header_is_seen_or_can_be_said():
         ("São Paulo", "cp1252"),
         ("Málaga", "cp1252"),
         ("Tromsø", "cp1252"),
+        ("£5 off", "cp1252"),
         ("Москва и область", "cp1251"),
         ("おおさか", "cp932"),
     ],
@@ -237,10 +242,12 @@ def test_the_kernel_reads_as_pyarrow_does(odd_rows, separator, place):
 
 
 def test_ordinary_rows_never_leave_the_kernel():
-    text, numbers, rest = (
-        np.frombuffer(b"1,a,-2.5\n,b,3e2\n", np.uint8),
-        np.empty((2, 2)),
-        np.empty(99, np.uint8),
+    text, is_number = np.frombuffer(b"1,a,-2.5\n,bc,3e2\n", np.uint8), np.array([True, False, True])
+    numbers, words, ends = np.empty((2, 2)), np.empty(len(text), np.uint8), np.empty(2, np.int32)
+    assert split_cells(text, ord(","), is_number, numbers, words, ends)
+    assert (words[:3].tobytes(), ends.tolist(), str(numbers.tolist())) == (
+        b"abc",
+        [1, 3],
+        "[[1.0, nan], [-2.5, 300.0]]",
     )
-    size = take_numbers(text, ord(","), np.array([True, False, True]), numbers, rest)
-    assert (rest[:size].tobytes(), str(numbers.tolist())) == (b"a,\nb,\n", "[[1.0, nan], [-2.5, 300.0]]")
+    assert not split_cells(text, ord(","), is_number, numbers, words, ends[:1])
