@@ -23,10 +23,10 @@ LABEL_SETS = "yeast", "enron", "bibtex", "tmc2007_500"
 DELAY = 200
 
 
-def class_set(folder, name):
+def class_set(folder, name, seed=0):
     frame = pd.read_csv(datasets.read(folder, f"{CLASS_SETS[name]}.csv"))
     y = pd.factorize(frame.pop(frame.columns[-1]))[0]
-    return datasets.shuffled(frame.astype(float), y, 40_000)
+    return datasets.shuffled(frame.astype(float), y, 40_000, seed)
 
 
 def label_set(folder, name):
@@ -75,8 +75,8 @@ def retrained(X, y):
 
 
 def classes(folder):
-    def row(name):
-        X, y = class_set(folder, name)
+    def figures(name, seed):
+        X, y = class_set(folder, name, seed)
 
         def ours(model, rule=None, delay=0):
             return progressive(MultiClassClassifier(model(), rule=rule), (X, y), delay=delay).value
@@ -89,7 +89,11 @@ def classes(folder):
         ]
         peers = [one_by_one(peer, events_of(X, y)) for peer in (one_vs_rest(), forest.ARFClassifier(seed=0))]
         peers = [[decision or 0 for decision in decisions] for decisions in peers]
-        return name, *own, *(f1_score(y, found, average="macro") for found in (*peers, retrained(X, y)))
+        return *own, *(f1_score(y, found, average="macro") for found in (*peers, retrained(X, y)))
+
+    def row(name):
+        """Shuttle has classes of a dozen rows, so one shuffle says little."""
+        return name, *np.mean([figures(name, seed) for seed in range(3)], axis=0)
 
     ways = "OMMA", "argmax", f"{DELAY} rows late"
     header = ["set", "Logistic", *ways, "Boosted", *ways, "river one-vs-rest", "river forest", "LightGBM"]

@@ -197,3 +197,13 @@ def test_array_kernels_release_the_gil():
     model = ocmo.ThresholdClassifier()
     kernels = model.classifier._kernels.dense, model.classifier._kernels.sparse, model.rule._kernels.replay
     assert all(kernel.targetoptions["nogil"] for kernel in kernels)
+
+
+def test_a_long_array_on_two_threads_is_learned_as_short_ones_are():
+    (X, y), whole, parts = linear_rows(20_000), ocmo.ThresholdClassifier(), ocmo.ThresholdClassifier()
+    expected = [
+        parts.predict_learn_many(X[start : start + 5000], y[start : start + 5000])
+        for start in range(0, 20_000, 5000)
+    ]
+    assert whole.predict_learn_many(X, y).tolist() == np.concatenate(expected).tolist()
+    assert state_of(whole) == state_of(parts)

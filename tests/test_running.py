@@ -130,3 +130,15 @@ def test_without_jit_or_a_known_object_layout_the_results_are_the_same():
     settings = {}, {"NUMBA_DISABLE_JIT": "1"}, {"ODD_LAYOUT": "1"}
     compiled, *plain = ([float(n) for n in run_python(program, ROOT, **one).split()] for one in settings)
     assert plain == [pytest.approx(compiled, rel=1e-3)] * 2
+
+
+def test_compiling_is_announced_once_and_only_on_a_terminal(capsys, monkeypatch):
+    from ocmo._kernels import cache, kernel
+
+    monkeypatch.setattr(cache, "_seal", lambda payload: None)
+    monkeypatch.setattr(cache.DiskCache, "save_overload", lambda *_: None)
+    for is_terminal in False, True:
+        cache._say_why_it_waits.cache_clear()
+        monkeypatch.setattr("sys.stderr.isatty", lambda answer=is_terminal: answer)
+        assert kernel(lambda: 1)() + kernel(lambda: 2)() == 3
+        assert capsys.readouterr().err.count("compiling") == is_terminal

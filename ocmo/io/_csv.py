@@ -26,6 +26,7 @@ from ocmo.io.options import Options
 
 _NO_DECIMAL_MARK = "\x01"
 _WORTH_COMPILING = 2**18  # In bytes.
+_WIDE = 10_000  # pyarrow takes 10 kB for each column, so more than this are parsed as one.
 _PLAIN_NUMBER = re.compile(rb"-?[0-9.]+([eE][-+]?[0-9]+)?")
 _COMMONLY_MISSING = ["", "NA", "N/A", "null", "NULL", "None", "?"]
 
@@ -81,25 +82,30 @@ class Csv:
             len(ends) - 1, pa.py_buffer(ends), pa.py_buffer(words[: ends[-1]].copy())
         )
         columns = dict(zip(itertools.compress(self._names, is_number), map(pa.array, values), strict=True))
-        for place, name in enumerate(others):
-            columns[name] = (
-                cells if len(others) == 1 else cells.take(np.arange(place, len(cells), len(others)))
-            )
+        columns |= _dealt(cells, others)
         return {name: columns[name] for name in self._names}
 
     def _table(self, rows: Rows) -> dict[str, pa.Array] | None:
         if not rows.text.strip():
             return None
-        numbers = self._schema.plain_numbers()
+        names, numbers, mark = self._names, self._schema.plain_numbers(), self._quoting.separator
         is_tidy = not (self._blank.search(b"\n" + rows.text) or (self._header and self._header in rows.text))
-        if is_tidy and self._names:
+        if is_tidy and 0 < len(names) <= _WIDE:
             with contextlib.suppress(pa.ArrowInvalid):
-                return self._parsed(rows.text, rows.has_quotes, numbers)
-        text = b"".join(self._fitted(row, line, rows.has_quotes) for row, line in self._data_rows(rows))
-        return self._parsed(text, rows.has_quotes, numbers) if text else None
+                return self._parsed(rows.text, rows.has_quotes, names, numbers)
+        if not (fitted := [self._fitted(row, line, rows.has_quotes) for row, line in self._data_rows(rows)]):
+            return None
+        if len(names) <= _WIDE:
+            return self._parsed(
+                b"".join(mark.join(row) + b"\n" for row in fitted), rows.has_quotes, names, numbers
+            )
+        text = (mark + b"\n").join([*itertools.chain(*fitted), b""])
+        return _dealt(self._parsed(text, rows.has_quotes, ["cells", "end"], [])["cells"], names)
 
-    def _parsed(self, text: bytes, has_quotes: bool, numbers: list[str]) -> dict[str, pa.Array]:
-        names, text = self._names, self._quoting.unpadded(text) if has_quotes else text
+    def _parsed(
+        self, text: bytes, has_quotes: bool, names: list[str], numbers: list[str]
+    ) -> dict[str, pa.Array]:
+        text = self._quoting.unpadded(text) if has_quotes else text
         blocks = csv.ReadOptions(column_names=names, use_threads=False, block_size=len(text) + 1)
         dialect = csv.ParseOptions(
             delimiter=self._quoting.separator.decode(),
@@ -115,7 +121,7 @@ class Csv:
             table = csv.read_csv(pa.BufferReader(text), blocks, dialect, types)
         except pa.ArrowInvalid:
             if numbers:  # Some cell needs a closer look.
-                return self._parsed(text, has_quotes, [])
+                return self._parsed(text, has_quotes, names, [])
             raise
         return dict(zip(names, map(whole, table.columns), strict=True))
 
@@ -127,15 +133,23 @@ class Csv:
                 yield row, line
             line += row.count(b"\n")
 
-    def _fitted(self, row: bytes, line: int, has_quotes: bool) -> bytes:
-        """The row without any empty cells beyond the header's."""
+    def _fitted(self, row: bytes, line: int, has_quotes: bool) -> list[bytes]:
+        """The row's cells, without any empty ones beyond the header's."""
         cells, width = self._quoting.cells(row, has_quotes), len(self._names)
         if len(cells) < width or any(cell.strip(b' "') for cell in cells[width:]):
             raise ReadError(
                 f"{self._name}, line {line}: the header has {width} columns and this row has {len(cells)}, "
                 f"with {self._quoting.separator.decode()!r} as the separator: {shown(row[:-1])}"
             )
-        return self._quoting.separator.join(cells[:width]) + b"\n"
+        return cells[:width]
 
     def _place(self, rows: Rows, row: int) -> str:
         return f"line {next(itertools.islice(self._data_rows(rows), row, None))[1]}"
+
+
+def _dealt(cells: pa.Array, names: list[str]) -> dict[str, pa.Array]:
+    """Columns, from their cells row by row."""
+    if len(names) > 1:
+        cells = cells.take(np.arange(len(cells)).reshape(-1, len(names)).T.ravel())
+    size = len(cells) // max(len(names), 1)
+    return {name: cells.slice(place * size, size) for place, name in enumerate(names)}

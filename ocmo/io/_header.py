@@ -20,7 +20,7 @@ SPACES = "  "  # As a separator: any run of spaces and tabs.
 # In the order in which they win a tie: a comma or a space is the likeliest to be part of a cell.
 _SEPARATORS = "\t;|, "
 _SAMPLE_ROWS, _SAMPLE_SIZE = 200, 2**16
-_TITLE_ROWS = 30
+TITLE_ROWS = 30
 _LONGEST_WORDS = 2000
 _QUOTED = re.compile(r'("(?:[^"\\\n]++|\\.)*")')
 
@@ -60,10 +60,12 @@ def find_header(
     wanted = {loose(name) for name in expected}
     marks = separator or _SEPARATORS + (options.like.get("separator") or "")
     samples = {mark: _rows(lines, mark) for mark in marks if mark == marks[0] or mark.encode() in text}
-    if " " in marks and any(
-        re.search(r'  |^ |\\"| \t|\t ', line[:_SAMPLE_SIZE]) for line in lines[:_SAMPLE_ROWS]
-    ):
-        samples = {SPACES: _rows(map(single_spaced, lines), " "), **samples}
+    if " " in samples:
+        start = "\n".join(line[:_SAMPLE_SIZE] for line in lines[:_SAMPLE_ROWS])
+        if re.search(r"  |^ | \t|\t ", re.sub('"[^"\\n]*"', "x", start), re.MULTILINE):  # It wins a tie.
+            samples = {SPACES: _rows(map(single_spaced, lines), " "), **samples}
+        elif '\\"' in start:
+            samples[SPACES] = _rows(map(single_spaced, lines), " ")
     is_numbered = bool(wanted) and all(re.fullmatch("[1-9][0-9]{0,5}", name) for name in wanted)
     separator = _best_separator(samples, wanted, is_numbered or options.header is False, separator)
     if not (rows := samples[separator]):
@@ -75,9 +77,10 @@ def find_header(
     has_header = options.header
     if has_header is None:
         is_data = functools.partial(_is_data, rows=rows, positions=wanted if is_numbered else set())
-        has_header = not (
-            is_data(rows[first]) and all(is_data(row) or len(row.cells) < 2 for row in rows[:first])
+        above = (
+            row for row in rows[:first] if len(row.cells) > 1 and (not is_numbered or _names_any(row, wanted))
         )
+        has_header = not all(map(is_data, [rows[first], *above]))
         has_header &= not (is_numbered and options.like.get("header") is False)
     if not has_header:
         body = [
@@ -90,7 +93,7 @@ def find_header(
         return Header(separator, names, body[0].first_line, is_written=False)
     later = (
         position
-        for position in range(first + 1, min(len(rows), _TITLE_ROWS))
+        for position in range(first + 1, min(len(rows), TITLE_ROWS))
         if len(rows[position].cells) >= usual
     )
     candidates = [
@@ -99,7 +102,11 @@ def find_header(
     ]
     # R writes no name above its row names.
     has_row_names = first > 0 and rows[first - 1].width == usual - 1 and _are_distinct(rows[first:])
-    unnamed = first - (has_row_names and any(map(is_number, rows[first].cells)))
+    unnamed = first - (
+        has_row_names
+        and lines[rows[first - 1].first_line].startswith('"')
+        and any(map(is_number, rows[first].cells))
+    )
     chosen = next((position for position in candidates if _names_any(rows[position], wanted)), unnamed)
     names = [""] * (has_row_names and chosen == first - 1) + rows[chosen].cells
     if loose(bare := names[0].lstrip("# ")) in wanted and loose(names[0]) not in wanted:
@@ -197,14 +204,18 @@ def _best_separator(
         width = _commonest([row.width for row in rows] or [1])
         share = sum(row.width == width for row in rows) / len(rows) if width > 1 else 0.0
         is_named = not is_numbered and any(
-            row.width > 1 and _names_any(row, wanted) for row in rows[:_TITLE_ROWS]
+            row.width > 1 and _names_any(row, wanted) for row in rows[:TITLE_ROWS]
         )
         if separator[0] == " " and not given:
             # But for a header or a title, words in a cell would not give every row as many.
             is_even = share > 0.9 or all(row.width == width for row in rows[1:])
             has_numbers = any(is_number(cell) for row in rows[-1:] for cell in row.cells[:100])
             share *= is_even and (is_named or is_numbered or (has_numbers and len(wanted) != 1))
-        return (is_named, separator[0] != " ", share) if share else (False, False, 0.0)
+        return (
+            (is_named, separator[0] != " " and (share > 0.6 or len(rows) < 4), share)
+            if share
+            else (False, False, 0.0)
+        )
 
     best = max(samples, key=merit)
     is_named, _, share = merit(best)

@@ -119,7 +119,7 @@ class Source:
         if source.is_workbook:
             from ocmo.io._workbook import sheet_blocks
 
-            self._format, blocks = "xlsx", sheet_blocks(source)
+            self._format, blocks = "xlsx", sheet_blocks(source, options.target)
         elif options.format == "parquet" or (not options.format and source.stream.peek()[:5] == b"PAR1\x15"):
             self._format = "parquet"
         else:

@@ -169,3 +169,14 @@ def test_hashing_bounds_memory():
     for number in range(5000):
         model.learn_one({f"token {number}": 1, "user": f"u{number}", number: 2}, number % 3 == 0)
     assert model._raw_memory_usage == pytest.approx(size, abs=64)  # A counter is an object too.
+
+
+def test_many_string_keys_score_as_their_numbers_do():
+    rng, by_name, by_number = np.random.default_rng(0), cpe.Logistic(), cpe.Logistic()
+    for row in range(1500):
+        keys = rng.choice(30_000, 40, replace=False).tolist()
+        named, numbered = {f"word{key}": 1.0 for key in keys}, dict.fromkeys(keys, 1.0)
+        assert by_name.score_one(named) == by_number.score_one(numbered)
+        by_name.learn_one(named, row % 3 == 0)
+        by_number.learn_one(numbered, row % 3 == 0)
+    assert by_name._table.layout[5].any()

@@ -55,7 +55,9 @@ VARIANTS = {
 
 
 @pytest.mark.parametrize("name", VARIANTS)
-def test_variants_read_as_the_clean_file(name):
+def test_variants_read_as_the_clean_file(name, monkeypatch):
+    assert events(VARIANTS[name], "y") == EVENTS
+    monkeypatch.setattr(_csv, "_WIDE", 2)
     assert events(VARIANTS[name], "y") == EVENTS
 
 
@@ -251,3 +253,16 @@ def test_ordinary_rows_never_leave_the_kernel():
         "[[1.0, nan], [-2.5, 300.0]]",
     )
     assert not split_cells(text, ord(","), is_number, numbers, words, ends[:1])
+
+
+@pytest.mark.parametrize(
+    ("text", "target", "first"),
+    [
+        ('y a b\n1 "C:\\" "x  z"\n0 "d" "e"\n', "y", {"a": "C:\\", "b": "x  z"}),
+        ("Report\n2020,y\n87.5,0\n36.5,1\n", None, {"2020": 87.5, "y": 0.0}),
+        ("# made today\n1 2 0\n0 1 7\n", 1, {"2": 2.0, "3": 0.0}),
+        ('1 "a,b"\n0 "c"\n0 "d"\n1 "e"\n', 1, {"2": "a,b"}),
+    ],
+)
+def test_what_only_looks_like_r_or_a_header(text, target, first):
+    assert events(text, target)[0][0] == first

@@ -248,7 +248,7 @@ def test_a_workbook():
         == events(zipped({"a.xlsx": workbook(rows)}), "y", dates=True)
         == expected
     )
-    assert warned("only 'Sheet1' is read", workbook(rows, [["notes"]]), "y", dates=True) == expected
+    assert warned("only 'Sheet2' is read", workbook([["notes"]], rows), "y", dates=True) == expected
     fails("line 7: the label is missing", workbook([*rows, [5]]), "y", dates=True)
     fails("is empty", workbook([]))
 
