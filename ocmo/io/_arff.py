@@ -14,9 +14,10 @@ from ocmo.features.spelling import CATEGORY, NUMBER, is_number
 from ocmo.io._blocks import Block
 from ocmo.io._cells import MAX_COLUMNS, TOO_MANY_COLUMNS, Cells, line_of
 from ocmo.io._csv import Csv
-from ocmo.io._header import SPACES, Header, distinct_names
+from ocmo.io._header import Header, distinct_names
 from ocmo.io._problems import ReadError
 from ocmo.io._schema import Schema
+from ocmo.io._separator import SPACES
 from ocmo.io.options import Options
 
 _QUOTED = r"""'(?:[^'\\\n]|\\.)*'|"(?:[^"\\\n]|\\.)*\""""

@@ -18,10 +18,11 @@ from ocmo.common.text import shown
 from ocmo.io._blocks import Block, count_lines
 from ocmo.io._cells import Cells
 from ocmo.io._csv_kernel import split_cells
-from ocmo.io._header import SPACES, Header, distinct_names, find_header, single_spaced
+from ocmo.io._header import Header, distinct_names, find_header
 from ocmo.io._problems import ReadError, warn
 from ocmo.io._quoting import Quoting, Rows
 from ocmo.io._schema import Schema
+from ocmo.io._separator import SPACES, single_spaced
 from ocmo.io.options import Options
 
 _NO_DECIMAL_MARK = "\x01"

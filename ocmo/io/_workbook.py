@@ -14,8 +14,8 @@ from ocmo.common.text import shown
 from ocmo.features.spelling import loose
 from ocmo.io._blocks import Block
 from ocmo.io._files import File, damage_named
-from ocmo.io._header import TITLE_ROWS
 from ocmo.io._problems import warn
+from ocmo.io._separator import TITLE_ROWS
 
 _ROWS_AT_ONCE = 4096
 

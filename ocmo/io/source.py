@@ -19,7 +19,7 @@ from ocmo.io.pieces import Piece, resized
 from ocmo.io.targets import ClassTargets, Targets
 
 _JSON_START = re.compile(r'\s*(\{\s*("|\}|$)|\[\s*(\{|$))')
-_ARFF_START = re.compile(rb"(?:\s*%.*\n)*+\s*@(relation|attribute)\s", re.IGNORECASE)
+_ARFF_START = re.compile(rb"(?>(?:\s*%.*\n)*)\s*@(relation|attribute)\s", re.IGNORECASE)
 # A label that touches the bar, or bare numbers after it, are more likely the cells of a table.
 _VW_LINE = re.compile(r"\s*(?:[-+]?[\d.,]+(?: +[\d.e]+){0,2} +)?(?:'[^\s|]* *|(?<= )[^\s|]+)?\|")
 _VW_FEATURES = re.compile(r"\|\S* +[^\s|]+:\S|\|[^\s|]+ +[^\s|]|^[^|]*\|[^|]*[a-z][^|]*$", re.IGNORECASE)
