@@ -5,7 +5,7 @@ import itertools
 from collections.abc import Callable, Generator, Hashable, Iterable, Mapping
 from typing import Any
 
-from river import base
+from river import base, compose
 
 from ocmo.base import Scorer
 from ocmo.base.classes import Classes
@@ -141,7 +141,7 @@ def _validate_many(
     share_of: Callable[[int], float | None],
 ) -> list[Any]:
     kind: Any = MultiClassClassifier if exclusive else MultiLabelClassifier
-    first = next((model for model in models.values() if _is_many(model)), None)
+    first = next(filter(_is_many, map(_end_of, models.values())), None)
     objective = Objective.of(
         as_objective(metric if metric is not None else first.metric if first else "f1"), exclusive
     )
@@ -168,13 +168,17 @@ def _validate_many(
     return [recorder.finish(name) for name, recorder in recorders.items()]
 
 
+def _end_of(model: Any) -> Any:
+    return [*model.steps.values()][-1] if isinstance(model, compose.Pipeline) else model
+
+
 def _is_many(model: Any) -> bool:
     return issubclass(type(model), ManyClassifier)
 
 
 def classes_of(models: Mapping[str, Any], metric: Any = None) -> Classes | None:
     """None if the run is one of two classes."""
-    for model in models.values():
+    for model in map(_end_of, models.values()):
         if _is_many(model) or isinstance(model, base.MultiLabelClassifier):
             return model.labels if _is_many(model) else Classes(exclusive=False)
     is_plain = not any(issubclass(type(model), ThresholdClassifier) for model in models.values())

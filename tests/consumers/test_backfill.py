@@ -145,6 +145,9 @@ class TestTraining:
         (tmp_path / "rows").write_text("1 1:1\n")
         with pytest.raises(ReadError, match="LIBSVM text, which has no column for a key"):
             backfill(ocmo.ThresholdClassifier(), tmp_path / "rows", tmp_path / "out", **COLUMNS)
+        (tmp_path / "rows").write_text("@relation r\n@attribute k real\n@attribute y real\n@data\n{0 1}\n")
+        with pytest.raises(ReadError, match="sparse rows"):
+            backfill(ocmo.ThresholdClassifier(), tmp_path / "rows", tmp_path / "out", key="k", target="y")
         with pytest.raises(ValueError, match="would overwrite"):
             backfill(ocmo.ThresholdClassifier(), folder, folder / "day-0.csv", **COLUMNS)
 

@@ -155,6 +155,12 @@ def test_a_class_may_come_late(inner):
     assert np.mean(decisions[2500:][is_new[2500:]] == "new") > 0.6
 
 
+def test_progressive_takes_a_pipeline_that_ends_in_one(either):
+    either.metric = "micro_f1" if isinstance(either, MultiLabelClassifier) else "gmean"
+    report = progressive(preprocessing.StandardScaler() | either, events_for(either, 1000))
+    assert report.value == pytest.approx(either.stats()["value"], abs=0.03)
+
+
 def test_exactly_k_labels():
     X, y, _ = label_rows(300)
     assert set(MultiLabelClassifier(k=3).predict_learn_many(X, y)[1:].sum(axis=1)) == {3}

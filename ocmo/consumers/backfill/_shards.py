@@ -107,6 +107,8 @@ def split_file(plan: Plan, like: dict[str, Any], file: int) -> dict[str, Any]:
         replacing(plan.split_path(file, "arrow")) as spill,
     ):
         for piece in source.pieces():
+            if not isinstance(piece.X, pa.Table):
+                raise ReadError(f"{source.name} has sparse rows, and a history must be a table")
             for shard, table in _by_shard(_as_table(plan, piece, source.name, index["rows"])):
                 data = _serialised(table)
                 index["spans"][shard].append([spill.tell(), len(data)])
