@@ -10,8 +10,8 @@ from ocmo.common.collecting import without_collections
 if TYPE_CHECKING:
     from ocmo import base, baselines, batch, consumers, cpe, evaluate, features, io, metrics, thresholds
     from ocmo.classifier import ThresholdClassifier
-    from ocmo.multi_class import MultiClassClassifier
-    from ocmo.multi_label import MultiLabelClassifier
+    from ocmo.many.multi_class import MultiClassClassifier
+    from ocmo.many.multi_label import MultiLabelClassifier
     from ocmo.persist.saved import from_bytes, load, save, to_bytes
 
 __version__ = "0.1.0"
@@ -38,8 +38,8 @@ __all__ = [
 # Names load on first use, so that the command line starts without numba and river.
 _HOMES = {
     "ThresholdClassifier": "classifier",
-    "MultiClassClassifier": "multi_class",
-    "MultiLabelClassifier": "multi_label",
+    "MultiClassClassifier": "many.multi_class",
+    "MultiLabelClassifier": "many.multi_label",
 } | dict.fromkeys(["save", "load", "to_bytes", "from_bytes"], "persist.saved")
 
 

@@ -17,11 +17,11 @@ from ocmo.evaluate.chunks import Chunk, as_chunks
 from ocmo.evaluate.clock import Clock
 from ocmo.evaluate.report import Comparison, Report
 from ocmo.many import ROWS_AT_ONCE, ManyClassifier
+from ocmo.many.multi_class import MultiClassClassifier
+from ocmo.many.multi_label import MultiLabelClassifier
 from ocmo.metrics.many import OverClasses
 from ocmo.metrics.names import MetricLike, as_objective
 from ocmo.metrics.objective import Objective
-from ocmo.multi_class import MultiClassClassifier
-from ocmo.multi_label import MultiLabelClassifier
 from ocmo.replay import Replayer, replayer_of
 from ocmo.thresholds import Fixed
 

@@ -8,7 +8,7 @@ from river import base
 from ocmo.base import Rule
 from ocmo.base.rows.batches import Batch
 from ocmo.features import Reader
-from ocmo.many import ManyClassifier
+from ocmo.many.classifier import ManyClassifier
 
 
 class MultiClassClassifier(ManyClassifier, base.MiniBatchClassifier):

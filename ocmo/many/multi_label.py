@@ -10,7 +10,7 @@ from ocmo.base.classes import MAX_LABELS
 from ocmo.base.rows.batches import Batch
 from ocmo.common.checks import Setting, integer, optional
 from ocmo.features import Reader
-from ocmo.many import ManyClassifier
+from ocmo.many.classifier import ManyClassifier
 from ocmo.thresholds.alignment import aligned
 
 

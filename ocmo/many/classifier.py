@@ -2,27 +2,26 @@
 
 from __future__ import annotations
 
-import contextlib
 import math
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any, ClassVar
 
 import numpy as np
 from river import base
 
 from ocmo.base import ConfusionMatrix, Metric, Rule, Served, Stateful
-from ocmo.base.classes import Classes, Steps, Truth
-from ocmo.base.rows.batches import Batch, Events
+from ocmo.base.classes import Classes, Truth
+from ocmo.base.rows.batches import Batch
 from ocmo.base.rows.frames import as_batch
 from ocmo.base.rows.keyed import Keyed
-from ocmo.base.served import Replay
 from ocmo.common import checks
-from ocmo.common.checks import Allowed, Setting, check_weight, check_weights
-from ocmo.common.times import parse_time, required_times
+from ocmo.common.checks import Allowed, Setting, check_weight
+from ocmo.common.times import parse_time
 from ocmo.cpe import Logistic
 from ocmo.cpe.heads.choice import heads_for
-from ocmo.features.reader import Reader, with_categories_of
+from ocmo.features.reader import Reader
+from ocmo.many.replay import ManyReplayer
 from ocmo.metrics import CostMatrix
 from ocmo.metrics.names import METRIC, as_objective, name_of
 from ocmo.metrics.objective import Objective
@@ -35,7 +34,6 @@ _MODEL: Allowed[Any] = Allowed(
 _RULE: Allowed[Any] = Allowed(
     "thresholds.OMMA, thresholds.Fixed, or thresholds.Adaptive with no options", takes
 )
-ROWS_AT_ONCE = 4096  # Each has a score for every class.
 _REVIEW_AT = 200, 2000  # In events.
 
 
@@ -219,63 +217,6 @@ class ManyClassifier(Stateful):
                     stacklevel=3,
                 )
 
-    def _rows_of(self, batch: Batch) -> Batch:
-        if not self._heads.vectorised or self._chooser.calls_python or isinstance(batch, Events):
-            return batch if isinstance(batch, Events) else Events(list(batch.events()))
-        return batch if self.features is None else self.features.transform_rows(batch)
-
-    def _play(self, replay: Replay, only_looks: bool = False) -> None:
-        """Serve and learn as the steps say. Fills in `scores`, and the memos "scores" and "chosen"."""
-        if not isinstance(replay.rows, Events):
-            steps = Steps.of(replay, self._codes, self._newcomers)
-            self._heads.replay(replay, steps, only_looks=only_looks)
-            self._chooser.replay(replay, steps)
-            self._note_codes()
-            return self._review()
-        kept = replay.memo("decision")
-        for step in replay.walk(0, len(replay)):
-            row = max(step, ~step)
-            x, extras = replay.rows.items[row], replay.rows.extras(row)
-            if step < 0:
-                y = self.labels.standing_for(replay.positives[row])
-                self.learn_one(x, y, float(replay.weights[row]), served=kept[row] or None, **extras)
-                continue
-            if only_looks or (replay.steps is None and replay.times is None and not self._heads.reads_times):
-                scores = self._heads.scores(self._read(x), extras)
-                chosen, best, shares, _ = self._weighed(scores)
-                replay.scores[row] = shares[best] if len(scores) else 0.0
-            else:
-                kept[row] = self.serve_one(
-                    x, None if replay.times is None else float(replay.times[row]), **extras
-                )
-                (scores, chosen, _), replay.scores[row] = self._decision_in(kept[row]), kept[row].score
-            replay.memo("scores", "f4", len(scores))[row, : len(scores)] = scores
-            replay.memo("chosen", bool, len(scores))[row, : len(scores)] = chosen
-
-    def _play_all(
-        self, batch: Batch, name: str, truths: Any = None, weights: Any = None, times: Any = None
-    ) -> np.ndarray:
-        """One of the memos, for all rows. Without `truths` it only looks."""
-        parts = []
-        for start in range(0, len(batch), ROWS_AT_ONCE):
-            span = slice(start, min(start + ROWS_AT_ONCE, len(batch)))
-            rows = self._rows_of(batch.rows(span.start, span.stop))
-            if truths is None:
-                replay = Replay.unlabelled(rows)
-            else:
-                replay = Replay(
-                    rows, truths[span], weights[span], times=None if times is None else times[span]
-                )
-            self._play(replay, truths is None)
-            parts.append(replay.memos[name] if name else np.zeros((0, 0), bool))
-        width, kind = len(self._codes), np.float32 if name == "scores" else bool
-        return np.concatenate(
-            [
-                np.zeros((0, width), kind),
-                *(np.pad(part, [(0, 0), (0, width - part.shape[1])]) for part in parts),
-            ]
-        )
-
     def _by_class(self, columns: np.ndarray) -> np.ndarray:
         """From a column for each code to one for each of `classes`."""
         return np.pad(columns, [(0, 0), (0, 1)])[:, [self._codes.get(name, -1) for name in self.classes]]
@@ -284,13 +225,13 @@ class ManyClassifier(Stateful):
         """The model's own probabilities: a column for each of `classes`."""
         batch = as_batch(X)
         return batch.table_like_input(
-            self._by_class(self._play_all(batch, "scores")).astype(float), self.classes
+            self._by_class(ManyReplayer(self).play_all(batch, "scores")).astype(float), self.classes
         )
 
     def predict_many(self, X: Any, **kwargs: Any) -> Any:
         """The decision on each row of an array, a sparse matrix or a data frame."""
         batch = as_batch(X)
-        return self._answers(batch, self._play_all(batch, "chosen"))
+        return self._answers(batch, ManyReplayer(self).play_all(batch, "chosen"))
 
     def _probabilities(self, scores: np.ndarray) -> np.ndarray:
         """For each code."""
@@ -299,45 +240,18 @@ class ManyClassifier(Stateful):
     def predict_proba_many(self, X: Any, **kwargs: Any) -> Any:
         """The probabilities of `predict_proba_one`: a column for each of `classes`."""
         batch = as_batch(X)
-        scores = self._play_all(batch, "scores")
+        scores = ManyReplayer(self).play_all(batch, "scores")
         shares = np.reshape(list(map(self._probabilities, scores)), scores.shape)
         return batch.table_like_input(self._by_class(shares), self.classes)
 
     def learn_many(self, X: Any, y: Any, w: Any = None, *, at: Any = None, **kwargs: Any) -> None:
         """Learn each row in turn, just as `learn_one` would. `at` is the time of each."""
-        self._learn_rows(as_batch(X), y, w, at, "")
+        ManyReplayer(self).learn_rows(as_batch(X), y, w, at, "")
 
     def predict_learn_many(self, X: Any, y: Any, w: Any = None) -> Any:
         """As `learn_many`, and return the decision that each row was given before it was learned."""
         batch = as_batch(X)
-        return self._answers(batch, self._learn_rows(batch, y, w, None, "chosen"))
-
-    def _learn_rows(self, batch: Batch, y: Any, w: Any, at: Any, wanted: str) -> np.ndarray:
-        labels, truths = self.labels.read_many(y, len(batch))
-        weights = check_weights(w, len(batch))
-        times = None if at is None else required_times(checks.as_vector("at", at, len(batch)))
-        is_safe = (
-            len(batch) <= ROWS_AT_ONCE
-            and self._heads.vectorised
-            and not (self._chooser.calls_python or self._heads.reads_times)
-        )
-        with contextlib.nullcontext() if is_safe else self._undone(), ManyReplayer(self).labelled(labels):
-            self._note_categories(batch)
-            return self._play_all(batch, wanted, truths, weights, times)
-
-    def _note_categories(self, batch: Batch) -> None:
-        self.features = with_categories_of(batch, self.features, self._heads.knows)
-
-    @contextlib.contextmanager
-    def _undone(self) -> Iterator[None]:
-        names, learned = list(self._codes), self._chooser.export()
-        try:
-            with self._heads.undone_on_error():
-                yield
-        except BaseException:
-            self._chooser.restore(names, learned)
-            self._note_codes()
-            raise
+        return self._answers(batch, ManyReplayer(self).learn_rows(batch, y, w, None, "chosen"))
 
     def adopt_labels(self, labels: Classes) -> None:
         """Take over the result of reading labels ahead of learning them."""
@@ -372,57 +286,3 @@ def answer_in(model: ManyClassifier, served: Served) -> Any:
     """The `label` of a decision that was saved without it."""
     chosen = model._decision_in(served)[1]
     return model._answer(chosen, int(chosen.argmax()) if len(chosen) else 0)
-
-
-class ManyReplayer:
-    """As `Replayer`. The model and the rule run in one pass, which leaves nothing for a second."""
-
-    rule_reads = ()
-
-    def __init__(self, model: ManyClassifier) -> None:
-        self._model, heads = model, model._heads
-        self.learns, self.reads_times, self.wants_times = heads.learns, heads.reads_times, heads.reads_times
-
-    @contextlib.contextmanager
-    def labelled(self, labels: Classes) -> Iterator[None]:
-        model, before = self._model, (self._model.labels, self._model.features)
-        model.labels = labels
-        try:
-            yield
-        except BaseException:
-            model.labels, model.features = (
-                Classes(model._exclusive, {**before[0].places, **model._codes}),
-                before[1],
-            )
-            raise
-
-    def unknown_share(self, x: Any) -> float | None:
-        return self._model._heads.unknown_share(self._model._read(x))
-
-    def new_replay(self, batch: Batch, truths: np.ndarray, weights: np.ndarray, times: Any) -> Replay:
-        self._model._note_categories(batch)
-        return Replay(self._model._rows_of(batch), truths, weights, times=times)
-
-    def needs_rows(self, batch: Batch) -> bool:
-        return True
-
-    def run_model(self, replay: Replay) -> None:
-        self._model._play(replay)
-
-    def run_rule(self, replay: Replay, start: int, stop: int) -> None:
-        return
-
-    @property
-    def names(self) -> list[Any]:
-        """The classes by the columns of a replay's memos."""
-        return list(self._model._codes)
-
-    def serve(self, batch: Batch, times: np.ndarray | None) -> tuple[np.ndarray, list[list[Any]]]:
-        """For each row as a real decision: the best class's probability, and the classes chosen."""
-        scores, chosen, names = [np.zeros(0)], [], self.names
-        for start in range(0, len(batch), ROWS_AT_ONCE):
-            rows = self._model._rows_of(batch.rows(start, stop := min(start + ROWS_AT_ONCE, len(batch))))
-            self._model._play(replay := Replay.unlabelled(rows, None if times is None else times[start:stop]))
-            scores.append(replay.scores)
-            chosen += [[names[code] for code in row.nonzero()[0].tolist()] for row in replay.memos["chosen"]]
-        return np.concatenate(scores), chosen
