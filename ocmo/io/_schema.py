@@ -119,18 +119,32 @@ class Schema:
         learned = [name for name in self._earlier.exact if self.kinds[name] != IGNORED and name not in waived]
         present = set(self.features.values())
         absent = [name for name in learned if name not in present]
-        if not absent or self._options.score is not None:
+        if self._options.score is not None:
             return
+        if waived and not present:
+            warn(self._name, "every column that the model learned from is dropped, so all rows score alike")
+        if absent:
+            self._report_absent(absent, are_all=len(absent) == len(learned))
+
+    def _report_absent(self, absent: list[str], are_all: bool) -> None:
         cause = f"{listed(absent)}, which the model learned from"
-        if self.is_numbered and self._options.target:  # Leaving it out would shift every later column.
-            raise ReadError(
-                f"{self._name} lacks {cause}. With no header, columns go by position: keep every one "
-                f"in its place, even if empty. The label's is {self._options.target}"
+        if self.is_numbered and not absent[0].isdigit():
+            hint = " It needs a header that names them"
+        elif self.is_numbered and self._options.target:  # Leaving it out would shift every later column.
+            hint = (
+                " With no header, columns go by position: keep every one in its place, even if empty. "
+                f"The label's is {self._options.target}"
             )
-        if self.is_complete or len(absent) == len(learned):
-            near = suggestion(absent[0], self._columns.exact.keys() - self.features.keys())
-            raise ReadError(f"{self._name} lacks {cause}.{near} To do without a column, name it with drop=")
-        warn(self._name, f"no row has {cause}")
+        elif self.is_complete or are_all:
+            hint = suggestion(absent[0], self._columns.exact.keys() - self.features.keys())
+            hint += (
+                f" Its columns are {listed(self._columns.exact)}"
+                if are_all
+                else " To do without a column, name it with drop="
+            )
+        else:
+            return warn(self._name, f"no row has {cause}")
+        raise ReadError(f"{self._name} lacks {cause}.{hint}")
 
     def _require(self, names: Iterable[str]) -> None:
         for asked in names:

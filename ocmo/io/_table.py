@@ -79,7 +79,7 @@ class Table:
         options, schema = self._options, self._schema
 
         def asked(name: str) -> pa.Array:
-            return cells.columns.get(schema.column(name), pa.nulls(cells.n_rows))
+            return self._single(name, cells.columns.get(schema.column(name), pa.nulls(cells.n_rows)))
 
         y, is_blank = (
             self._sides(self._targets, asked(options.target or "")) if self._targets else (None, None)
@@ -127,6 +127,16 @@ class Table:
                 cells.n_rows,
             )
         return Piece(X, y, w, kept)
+
+    def _single(self, name: str, array: pa.Array) -> pa.Array:
+        """A column that an option names has one value a row, unless it is the labels of many."""
+        are_labels = name == self._options.target and is_list(array.type)
+        if not pa.types.is_nested(array.type) or array.null_count == len(array):
+            return array
+        if are_labels and self._targets and self._targets.dtype is object:
+            return array
+        hint = ": read it with task='multilabel'" if are_labels and self._targets else ", and not one value"
+        raise RowError(array.is_valid().index(True).as_py(), f"column {shown(name)} holds {array.type}{hint}")
 
     def _meet(self, feature: str, array: pa.Array) -> bool:
         """Note the kind of a column, and return whether it has now become a feature."""
@@ -177,7 +187,7 @@ class Table:
 
     def _sides(self, targets: Targets, array: pa.Array) -> tuple[np.ndarray, np.ndarray]:
         """Each label as the targets read it, and whether it is blank."""
-        if is_list(array.type) and targets.dtype is object:
+        if is_list(array.type):
             labels, codes = array.to_pylist(), np.arange(len(array))
         else:
             labels, codes = encoded(as_text(self._options.target or "", array))

@@ -217,6 +217,15 @@ def test_a_later_file_is_read_like_the_first():
             read_like(like, content)
 
 
+def test_a_later_file_with_none_of_the_columns_is_not_told_to_drop_them():
+    like = reading_of("a,b,y\n1,x,1\n2,z,0\n", "y")
+    for options, hint in ({}, "Its columns are '3', 'x'$"), ({"header": False}, "needs a header that names"):
+        with pytest.raises(ReadError, match=hint):
+            read_like(like, "3,x\n4,z\n", **options)
+    with pytest.warns(ReadWarning, match="all rows score alike"):
+        assert read_like(like, "a,b\n3,x\n", drop="a,b") == [{}]
+
+
 def test_the_first_files_layout_settles_only_what_is_unclear():
     like = reading_of("x;c;y\n1,5;Дэ;1\n".encode("cp1251"), "y", encoding="cp1251")
     assert read_like(like, "x;c\n1.234;Дэ\n".encode("cp1251")) == [{"x": 1234.0, "c": "Дэ"}]

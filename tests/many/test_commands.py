@@ -47,6 +47,13 @@ def test_a_file_of_classes_from_report_to_predictions(capsys):
     assert ocmo.load("model").stats()["events"] == 3000
 
 
+@pytest.mark.parametrize("name", ["labels.jsonl", "labels.parquet"])
+def test_a_list_where_one_value_is_needed_names_the_way_forward(capsys, name):
+    assert "--task multilabel" in complaint(capsys, f"evaluate {name} --target label")
+    pd.DataFrame({"y": [0, 1], "w": [None, ["heavy"]]}).to_parquet("weights")
+    assert "row 2: column 'w' holds list" in complaint(capsys, "evaluate weights --target y --weight w")
+
+
 @pytest.mark.parametrize(
     "name", ["labels.jsonl", "labels.parquet", "labels.csv", "brackets.csv", "labels.svm"]
 )
