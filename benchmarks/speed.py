@@ -83,7 +83,7 @@ def per_event(folder):
             except datasets.NoData as missing:
                 yield name, missing
                 continue
-            time = best_of(3, **{model: one_pass(build, events) for model, build in models.items()})
+            time = best_of(5, **{model: one_pass(build, events) for model, build in models.items()})
             yield (
                 name,
                 f"{time['default'] / len(events) * 1e6:.1f}",
@@ -129,7 +129,7 @@ def arrays(_folder):
         def epoch(**options):
             return lambda: SGDClassifier(loss="log_loss", max_iter=1, tol=None, **options).fit(X, y)
 
-        time = best_of(3, stock=epoch(), in_order=epoch(shuffle=False), ours=lambda: trained(X, y))
+        time = best_of(7, stock=epoch(), in_order=epoch(shuffle=False), ours=lambda: trained(X, y))
         _, peak = traced(lambda: trained(X, y))
         speed_ups = [f"{time[peer] / time['ours']:.1f}" for peer in ("stock", "in_order")]
         return f"{shape}-shaped", f"{n_rows:,}", f"{time['ours'] / n_rows * 1e6:.2f}", *speed_ups, peak >> 20

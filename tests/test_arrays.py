@@ -207,3 +207,23 @@ def test_a_long_array_on_two_threads_is_learned_as_short_ones_are():
     ]
     assert whole.predict_learn_many(X, y).tolist() == np.concatenate(expected).tolist()
     assert state_of(whole) == state_of(parts)
+
+
+@pytest.mark.parametrize("row", [0, 2047, 2048, 4095])
+def test_a_fault_is_found_anywhere_in_an_array_that_two_threads_check(row):
+    model, rows = ocmo.ThresholdClassifier(), np.zeros((4096, 1024), np.float32)
+    rows[row, 7] = math.inf
+    with refused(model, f"feature 7 is inf in row {row}"):
+        model.learn_many(rows, np.arange(4096) % 2)
+
+
+def test_a_long_sparse_matrix_gets_one_table_though_its_columns_rise():
+    count, width = 20_000, 2_000_000
+    rows = sparse.csr_array((np.ones(count), np.arange(count) * (width // count), np.arange(count + 1)))
+    model = ocmo.ThresholdClassifier(cpe.Pegasos())
+    model.clone().learn_many(rows, np.arange(count) % 2)
+    tracemalloc.start()
+    model.learn_many(rows, np.arange(count) % 2)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < 1.2 * 8 * width

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Hashable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,6 +16,7 @@ from ocmo.base.rows.values import out_of_range
 
 _KERNEL_DTYPES = (np.float64, np.float32, np.int32, np.int64)
 _ROWS_PER_BLOCK = 64
+_WORTH_TWO_THREADS = 2**22
 
 
 class Batch:
@@ -131,14 +133,16 @@ class Sparse(Batch):
         return column
 
     def rows(self, start: int, stop: int) -> Sparse:
+        # Parts keep the width of the whole, so that a table is widened once for them all.
         starts = self.starts[start : stop + 1]
-        return self._with_entries(starts - starts[0], slice(starts[0], starts[-1]))
+        entries = slice(starts[0], starts[-1])
+        return Sparse(read_only(starts - starts[0]), self.columns[entries], self.values[entries], self.width)
 
     def take(self, rows: np.ndarray) -> Sparse:
         lengths = np.diff(self.starts)[rows]
         starts = np.append(0, np.cumsum(lengths))
-        shifts = np.repeat(self.starts[rows] - starts[:-1], lengths)
-        return self._with_entries(starts, np.arange(starts[-1]) + shifts)
+        entries = np.arange(starts[-1]) + np.repeat(self.starts[rows] - starts[:-1], lengths)
+        return Sparse.of(starts, self.columns[entries], self.values[entries])
 
     def as_csr(self, width: int) -> Any:
         """A scipy array for a caller who may change it, so the batch must not be used again."""
@@ -148,9 +152,6 @@ class Sparse(Batch):
         for array in arrays:
             array.flags.writeable = True
         return csr_array(tuple(arrays), shape=(len(self), width))
-
-    def _with_entries(self, starts: np.ndarray, entries: slice | np.ndarray) -> Sparse:
-        return Sparse.of(starts, self.columns[entries], self.values[entries])
 
 
 @kernel
@@ -183,12 +184,19 @@ def _survey_columns(starts: np.ndarray, columns: np.ndarray) -> tuple[int, int, 
     return lowest, highest, falls == 0
 
 
+def _has_out_of_range(values: np.ndarray) -> bool:
+    if len(values) < _WORTH_TWO_THREADS:
+        return _count_out_of_range(values) > 0
+    with ThreadPoolExecutor(2) as threads:  # One core cannot draw all that the memory gives.
+        return any(threads.map(_count_out_of_range, np.array_split(values, 2)))
+
+
 def first_out_of_range(values: np.ndarray) -> tuple[int, ...] | None:
     """The position of the first value that is infinite or too large."""
     if values.dtype.kind != "f":
         return None
     pieces = [values.ravel(order="K")] if values.flags.forc or values.ndim == 1 else values
-    if not any(_count_out_of_range(read_only(piece)) for piece in pieces):
+    if not any(_has_out_of_range(read_only(piece)) for piece in pieces):
         return None
     return tuple(np.argwhere(np.abs(values) > np.float64(MAX_VALUE))[0].tolist())
 
