@@ -5,9 +5,9 @@ from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, S
 from typing import Any
 
 import numpy as np
-from scipy import special
 
 from ocmo.base.labels import Labels
+from ocmo.base.links import sigmoid
 from ocmo.base.rows.batches import Batch, Dense, Sparse
 from ocmo.base.rows.frames import Frame
 from ocmo.base.rows.values import as_mapping
@@ -92,7 +92,7 @@ class Fitted(Learner):
         if not isinstance(found, Mapping):
             shares = np.array([1 - found, found] if np.ndim(found) == 0 else found, np.float64)
             if self._call == getattr(self.model, "decision_function", ()):
-                shares = special.expit([-found, found] if np.ndim(found) == 0 else shares)
+                shares = np.array(list(map(sigmoid, [-found, found] if np.ndim(found) == 0 else shares)))
             found = dict(zip(getattr(self.model, "classes_", range(len(shares))), shares, strict=True))
         if classes and found.keys().isdisjoint(classes):
             raise ValueError(f"Fitted: the model knows the classes {list(found)}, and not {classes[0]!r}")

@@ -45,7 +45,7 @@ def test_modules_that_start_up_defers_still_work():
         import sys
         from ocmo.cli._startup import load_library
         load_library()
-        print("scipy.stats._stats_py" in sys.modules)
+        print(bool({"scipy.stats._stats_py", "scipy.special", "scipy.sparse"} & set(sys.modules)))
         from river import metrics
         metric = metrics.GeometricMean()
         metric.update(True, True)

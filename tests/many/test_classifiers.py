@@ -227,6 +227,18 @@ def test_a_fitted_scorer_of_many_classes():
     assert model.confusion["phish"].recall > 0.2 + np.mean(likeliest[y[1000:] == "phish"] == "phish")
 
 
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_a_fitted_scorers_margins_become_probabilities(n_classes):
+    from sklearn.svm import LinearSVC
+
+    X = np.random.default_rng(0).normal(size=(200, n_classes))
+    scorer = LinearSVC().fit(X, X.argmax(axis=1))
+    margins = scorer.decision_function(X[:1])[0]
+    margins = np.array([-margins, margins]) if n_classes == 2 else margins
+    scores = cpe.Fitted(scorer).class_scores(dict(enumerate(X[0])), range(n_classes))
+    assert scores == pytest.approx(1 / (1 + np.exp(-margins)))
+
+
 def fuzz():
     runs = []
     for template in COMPILED[:4] + COMPILED[6:7]:
