@@ -15,6 +15,7 @@ from pyarrow import csv
 from ocmo._kernels.steps import JIT
 from ocmo.base.rows.arrow import whole
 from ocmo.common.text import shown
+from ocmo.features import spelling
 from ocmo.io._blocks import Block, count_lines
 from ocmo.io._cells import Cells
 from ocmo.io._csv_kernel import split_cells
@@ -42,7 +43,7 @@ class Csv:
         header = find_header(self._name, block.text, separator, self._options, self._schema.expected)
         *above, body = block.text.split(b"\n", header.n_lines)
         line = block.line + header.n_lines
-        self._header = above[-1] + b"\n" if header.is_written else None
+        self._header = _as_parsed(above[-1] + b"\n", header) if header.is_written else None
         self._schema.is_numbered = not header.is_written
         self._schema.start(
             names := distinct_names(self._name, header.names, self._options.target), complete=True
@@ -53,10 +54,10 @@ class Csv:
 
     def rows_under(self, header: Header, blocks: Iterator[Block]) -> Iterator[Cells]:
         self._names, self._quoting = header.names, Quoting(header.separator[0].encode())
+        self._has_number_names = any(map(spelling.is_number, header.names))
         self._blank = re.compile(rb'\n(?:[ \t%b]|"")+\n' % re.escape(self._quoting.separator))
         self._schema.numbers.separator = header.separator[0]
-        if header.separator == SPACES:
-            blocks = (Block(single_spaced(text.decode()).encode(), line) for text, line in blocks)
+        blocks = (Block(_as_parsed(text, header), line) for text, line in blocks)
         for rows in self._quoting.whole_rows(self._name, blocks, len(self._names)):
             if columns := self._by_kernel(rows) or self._table(rows):
                 yield Cells(columns, len(columns[self._names[0]]), functools.partial(self._place, rows))
@@ -64,6 +65,8 @@ class Csv:
     def _by_kernel(self, rows: Rows) -> dict[str, pa.Array] | None:
         text, mark, schema = rows.text, self._quoting.separator, self._schema
         if rows.has_quotes or len(text) < _WORTH_COMPILING or not JIT or mark not in b",;|\t ":
+            return None
+        if self._has_number_names and self._repeats_header(text):  # Any other header stops the kernel.
             return None
         if b"." in text and not schema.numbers.has_points(mark != b"," and b"," in text):
             return None
@@ -90,7 +93,7 @@ class Csv:
         if not rows.text.strip():
             return None
         names, numbers, mark = self._names, self._schema.plain_numbers(), self._quoting.separator
-        is_tidy = not (self._blank.search(b"\n" + rows.text) or (self._header and self._header in rows.text))
+        is_tidy = not (self._blank.search(b"\n" + rows.text) or self._repeats_header(rows.text))
         if is_tidy and 0 < len(names) <= _WIDE:
             with contextlib.suppress(pa.ArrowInvalid):
                 return self._parsed(rows.text, rows.has_quotes, names, numbers)
@@ -126,6 +129,9 @@ class Csv:
             raise
         return dict(zip(names, map(whole, table.columns), strict=True))
 
+    def _repeats_header(self, text: bytes) -> bool:
+        return self._header is not None and (text.startswith(self._header) or b"\n" + self._header in text)
+
     def _data_rows(self, rows: Rows) -> Iterator[tuple[bytes, int]]:
         """Each row and its line, but for blank ones and repeats of the header."""
         line = rows.line
@@ -146,6 +152,10 @@ class Csv:
 
     def _place(self, rows: Rows, row: int) -> str:
         return f"line {next(itertools.islice(self._data_rows(rows), row, None))[1]}"
+
+
+def _as_parsed(text: bytes, header: Header) -> bytes:
+    return single_spaced(text.decode()).encode() if header.separator == SPACES else text
 
 
 def _dealt(cells: pa.Array, names: list[str]) -> dict[str, pa.Array]:

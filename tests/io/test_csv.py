@@ -243,6 +243,13 @@ def test_the_kernel_reads_as_pyarrow_does(odd_rows, separator, place):
     assert outcome(0) == outcome(2**30)
 
 
+@pytest.mark.parametrize("least_for_kernel", [0, 2**30])
+@pytest.mark.parametrize("part", ["0,1,y\n5,6,1\n7,8,0\n", "  0   1  y\n  5   6  1\n  7   8  0\n"])
+def test_a_repeated_header_is_no_row_though_its_names_are_numbers(part, least_for_kernel, monkeypatch):
+    monkeypatch.setattr(_csv, "_WORTH_COMPILING", least_for_kernel)
+    assert events(part * 2, target="y") == [({"0": 5.0, "1": 6.0}, True), ({"0": 7.0, "1": 8.0}, False)] * 2
+
+
 def test_ordinary_rows_never_leave_the_kernel():
     text, is_number = np.frombuffer(b"1,a,-2.5\n,bc,3e2\n", np.uint8), np.array([True, False, True])
     numbers, words, ends = np.empty((2, 2)), np.empty(len(text), np.uint8), np.empty(2, np.int32)
