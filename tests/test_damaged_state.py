@@ -95,9 +95,11 @@ def test_the_checks_see_one_step_past_a_field():
     assert with_bounds_checks(__name__, overstep) == "caught"
 
 
+@pytest.mark.slow
 def test_rules_stay_in_bounds():
     assert int(with_bounds_checks(__name__, fuzz_rules)) == ROUNDS * len(RULES)
 
 
+@pytest.mark.slow
 def test_learners_stay_in_bounds_and_give_probabilities():
     assert int(with_bounds_checks(__name__, fuzz_learners)) > ROUNDS / 3

@@ -14,6 +14,7 @@ def count_plots(notebook):
 
 
 @pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
+@pytest.mark.slow
 def test_it_runs_and_is_stored_with_its_plots(path):
     notebook = nbformat.read(path, as_version=4)
     stored = count_plots(notebook)

@@ -27,6 +27,7 @@ def package_copy(tmp_path):
     return tmp_path
 
 
+@pytest.mark.slow
 def test_the_cache_is_hit_holds_only_what_ran_and_survives_damage(tmp_path):
     def run():
         return run_python(PROGRAM, NUMBA_CACHE_DIR=str(tmp_path))
@@ -40,12 +41,14 @@ def test_the_cache_is_hit_holds_only_what_ran_and_survives_damage(tmp_path):
     assert run() == "0.333 cached"
 
 
+@pytest.mark.slow
 def test_four_workers_on_an_empty_cache_agree(tmp_path):
     workers = [start_python(PROGRAM, NUMBA_CACHE_DIR=str(tmp_path)) for _ in range(4)]
     assert [output_of(worker).split()[0] for worker in workers] == ["0.333"] * 4
     assert run_python(PROGRAM, NUMBA_CACHE_DIR=str(tmp_path)) == "0.333 cached"
 
 
+@pytest.mark.slow
 def test_no_writable_folder(package_copy):
     # A file where each folder would be stops root too, which permissions do not.
     for folder in [path for path in (package_copy / "ocmo").glob("**/") if path.is_dir()]:
@@ -56,6 +59,7 @@ def test_no_writable_folder(package_copy):
         assert output == "0.333 compiled"
 
 
+@pytest.mark.slow
 def test_editing_a_callee_in_another_file_recompiles(package_copy):
     cache = str(package_copy / "cache")
     assert run_python(PROGRAM, package_copy, NUMBA_CACHE_DIR=cache) == "0.333 compiled"

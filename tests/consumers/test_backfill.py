@@ -152,6 +152,7 @@ class TestTraining:
             backfill(ocmo.ThresholdClassifier(), folder, folder / "day-0.csv", **COLUMNS)
 
 
+@pytest.mark.slow
 class TestKills:
     FRAME = table(20_000, keys=200)
 

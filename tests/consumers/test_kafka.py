@@ -68,6 +68,7 @@ def assert_undisturbed(topic, process, sent=SENT):
     assert traffic.states(load_kafka(topic.broker, topic.name, group=topic.group)) == states
 
 
+@pytest.mark.slow
 def test_sigkill_and_then_the_loss_of_the_state_folder(topic, start, tmp_path):
     for part, lose_folder in (SENT[:600], False), (SENT[600:1200], True):
         process = start("a", "--max-live=5")
@@ -80,6 +81,7 @@ def test_sigkill_and_then_the_loss_of_the_state_folder(topic, start, tmp_path):
     assert_undisturbed(topic, start("a"))
 
 
+@pytest.mark.slow
 def test_one_of_two_instances_dies(topic, start, tmp_path):
     topic.send(SENT[:500])
     first = start("a")
@@ -93,6 +95,7 @@ def test_one_of_two_instances_dies(topic, start, tmp_path):
     assert_undisturbed(topic, first)
 
 
+@pytest.mark.slow
 def test_an_instance_that_freezes_past_its_session_redoes_its_work(topic, start, tmp_path):
     topic.send(SENT[:500])
     frozen = start("a", "--checkpoint-every=3")
@@ -125,6 +128,7 @@ def consuming(topic, folder, **options):
         thread.join()
 
 
+@pytest.mark.slow
 def test_dead_letters_a_clean_stop_and_a_replay(topic, tmp_path):
     event = json.dumps({"id": 1, "key": "a", "x": {"a": 1}})
     topic.send_raw(

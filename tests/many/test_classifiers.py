@@ -251,5 +251,6 @@ def fuzz():
     return min(runs)
 
 
+@pytest.mark.slow
 def test_no_saved_state_leads_a_kernel_out_of_bounds():
     assert int(with_bounds_checks(__name__, fuzz)) > 10
