@@ -113,6 +113,7 @@ def test_import_loads_no_optional_dependency():
     assert run_python(program).split("\n") == ["False", "[]"]
 
 
+@pytest.mark.slow
 def test_without_jit_or_a_known_object_layout_the_results_are_the_same():
     program = """
         import io, os

@@ -5,6 +5,7 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import pytest
 from scipy import sparse
 
 import ocmo
@@ -95,10 +96,12 @@ def hammer_learners():
     return "survived"
 
 
+@pytest.mark.slow
 def test_threads_that_share_a_rule_cannot_crash():
     assert with_bounds_checks(__name__, hammer_a_rule) == "survived"
 
 
+@pytest.mark.slow
 def test_threads_that_share_a_growing_model_cannot_crash():
     assert with_bounds_checks(__name__, hammer_learners) == "survived"
 

@@ -61,6 +61,7 @@ STEPS = st.tuples(
 
 
 @given(st.lists(STEPS, min_size=20, max_size=70), st.booleans(), st.sampled_from([3, 100]))
+@pytest.mark.slow
 def test_every_prefix_of_the_log_holds_the_last_commit_or_this_one(steps, wait, cap):
     twin = LabelJoiner(
         ocmo.ThresholdClassifier(rule=ocmo.thresholds.OFO()), 5, False, wait=wait, max_pending=cap

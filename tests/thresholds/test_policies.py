@@ -163,12 +163,14 @@ def test_an_id_that_comes_again_after_its_window_cannot_break_the_cap():
     assert sum(joiner.decide("again", {"p": 0.9}, 1515).label for _ in range(5)) == 2
 
 
+@pytest.mark.slow
 def test_a_budget_with_a_floor_leaves_alerts_unspent():
     report = progressive(on_scores("recall@precision=0.5+alerts=60/1d"), table(30_000), target="y", time="at")
     assert report.confusion.precision > 0.47
     assert 0 < np.mean(report.daily["alerts"]) < 30
 
 
+@pytest.mark.slow
 def test_each_band_holds_its_own_goal_under_late_labels():
     model = on_scores(rule=Bands(review="alerts=20/1d", block="recall@precision=0.5"))
     report = progressive(model, table(40_000), target="y", time="at", window=86_400)
