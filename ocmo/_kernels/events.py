@@ -19,8 +19,8 @@ from ocmo._kernels.intrinsics import prefetch, prefetch_address, uint64, vector_
 # Squares and sums of anything smaller stay finite.
 MAX_VALUE = 1e100
 
-# What reading gives instead of a slot or a count. STRANGE is unseen in a way that hints at a mistake.
-UNSEEN, UNREADABLE, STRANGE, SAMPLED = -1, -2, -3, -4
+# What reading gives instead of a slot or a count. SUSPICIOUS is unseen in a way that hints at a mistake.
+UNSEEN, UNREADABLE, SUSPICIOUS, SAMPLED = -1, -2, -3, -4
 # An event is strange if no more than one in this many of its features is known.
 FEW_KNOWN = 5
 # Of the events learned that hold strings, all of the first are SAMPLED, and then one in this many.
@@ -85,7 +85,7 @@ def _slot(layout: Any, key: Any, value: Any, is_category: bool) -> int:
     if is_category:
         by_value = cpython.dict_get(categories, key)
         if cpython.is_null(by_value):
-            return UNSEEN if _look_up(named, key) == UNSEEN else STRANGE
+            return UNSEEN if _look_up(named, key) == UNSEEN else SUSPICIOUS
         cpython.hold(by_value)
         slot = _look_up(by_value, value)
         cpython.release(by_value)
@@ -100,7 +100,7 @@ def _slot(layout: Any, key: Any, value: Any, is_category: bool) -> int:
     slot = _look_up(named, key)
     if bits != 0 and slot >= 0:
         recent[place], recent[place + uint64(1)] = bits, slot
-    return STRANGE if slot == UNSEEN and not cpython.is_null(cpython.dict_get(categories, key)) else slot
+    return SUSPICIOUS if slot == UNSEEN and not cpython.is_null(cpython.dict_get(categories, key)) else slot
 
 
 @step
@@ -143,12 +143,12 @@ def _is_blank(table: np.ndarray, slot: int) -> bool:
 
 @step
 def read_event(
-    x: Any, layout: Any, learning: bool, wary: bool, seen: int, slots: np.ndarray, values: np.ndarray
+    x: Any, layout: Any, learning: bool, is_first_pass: bool, seen: int, slots: np.ndarray, values: np.ndarray
 ) -> int:
     """Fill `slots` and `values` from the dict `x`. Returns how many, or why Python must look first."""
     count, cursor, unseen, blank, mistyped, has_text = 0, 0, 0, 0, False, False
     table = layout[0]
-    is_sampled = wary and learning and (seen < SAMPLE_PERIOD or seen % SAMPLE_PERIOD == 0)
+    is_sampled = is_first_pass and learning and (seen < SAMPLE_PERIOD or seen % SAMPLE_PERIOD == 0)
     is_large = len(table) > CACHED_FEATURES
     if is_large and not learning:  # An event that is being learned has usually just been scored.
         _fetch_items(x, layout[5])
@@ -174,14 +174,14 @@ def read_event(
             slots[count], values[count] = slot, number
             count += 1
             if slot < 0:
-                unseen, mistyped = unseen + 1, mistyped | (slot == STRANGE)
+                unseen, mistyped = unseen + 1, mistyped | (slot == SUSPICIOUS)
             elif is_large:
                 prefetch(table, uint64(slot))
-    if wary and layout[4] and not learning:  # With hashing every feature has a slot.
+    if is_first_pass and layout[4] and not learning:  # With hashing every feature has a slot.
         for k in range(count):
             blank += _is_blank(table, slots[k])
-    if wary and count > 0 and (mistyped or FEW_KNOWN * (count - unseen - blank) <= count):
-        return STRANGE
+    if is_first_pass and count > 0 and (mistyped or FEW_KNOWN * (count - unseen - blank) <= count):
+        return SUSPICIOUS
     return SAMPLED if has_text else UNSEEN if unseen and learning else count
 
 

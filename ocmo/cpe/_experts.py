@@ -55,15 +55,15 @@ def margins(state: Record, table: np.ndarray, slots: Any, values: np.ndarray) ->
     """The margins of the learners and of their averages, and the standardised row's squared length."""
     latest = lanes.double(lanes.load(state.intercepts))
     averaged = lanes.double(lanes.load(state.intercept_averages))
-    energy = 1.0
+    squared_norm = 1.0
     for k in range(row_length(table, slots, values)):
         row, value = table[slot_at(table, slots, k)], entry_at(values, k)
         if is_informative(row, value):
             z = standardised(row, value)
             latest += z * lanes.double(lanes.load(row.weights))
             averaged += z * lanes.double(lanes.load(row.averages))
-            energy += z * z if row.count > 0 else 1.0
-    return latest, averaged, energy
+            squared_norm += z * z if row.count > 0 else 1.0
+    return latest, averaged, squared_norm
 
 
 @step
@@ -159,9 +159,9 @@ def _follow(averages: Any, weights: Lanes, updates: float) -> None:
 
 
 @step
-def feature_rates(energy: float) -> Lanes:
+def feature_rates(squared_norm: float) -> Lanes:
     """Smaller for a longer row, whose many steps all move the same margin."""
-    return lanes.single(lanes.constant(_RATES) * (1 / math.sqrt(energy)))
+    return lanes.single(lanes.constant(_RATES) * (1 / math.sqrt(squared_norm)))
 
 
 @step

@@ -9,7 +9,7 @@ import numpy as np
 
 from ocmo._kernels import read_only
 from ocmo._kernels.cpython import READS_OBJECTS
-from ocmo._kernels.events import STRANGE, UNREADABLE, UNSEEN
+from ocmo._kernels.events import SUSPICIOUS, UNREADABLE, UNSEEN
 from ocmo._kernels.records import export_fields, restore_fields, set_fields
 from ocmo.base.labels import Labels
 from ocmo.base.rows.batches import Batch
@@ -29,8 +29,8 @@ def looked_over(table: FeatureTable, watch: Watch, outcome: float, x: Any, learn
     """Do in Python what a kernel could not, which is rare once the features are known."""
     if outcome == UNREADABLE:
         x = table.readable(x)
-    if outcome in (UNREADABLE, STRANGE):
-        watch.look_for_strangers(x)
+    if outcome in (UNREADABLE, SUSPICIOUS):
+        watch.warn_of_unknown_features(x)
     if learning:
         if outcome != UNSEEN:
             watch.look_at_strings(x)

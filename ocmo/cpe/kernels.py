@@ -124,7 +124,13 @@ class LearnerKernels:
         advance, given, extra = self.advance, self._given, self.scratch
 
         def one(
-            x: Any, layout: Any, states: np.ndarray, positive: bool, weight: float, has_memo: bool, wary: bool
+            x: Any,
+            layout: Any,
+            states: np.ndarray,
+            positive: bool,
+            weight: float,
+            has_memo: bool,
+            is_first_pass: bool,
         ) -> float:
             size = event_size(x)
             if size < 0:
@@ -136,7 +142,7 @@ class LearnerKernels:
                 raise MemoryError
             values = vector_at(scratch, 0, size, np.float64)
             slots = vector_at(scratch, size, size, np.int64)
-            count = read_event(x, layout, weight > 0, wary, states[0].seen, slots, values)
+            count = read_event(x, layout, weight > 0, is_first_pass, states[0].seen, slots, values)
             result = float(count)
             if count >= 0:
                 places = given(slots[:count], vector_at(scratch, 2 * size, spare, np.int64))

@@ -25,12 +25,12 @@ def _score(state: Record, table: np.ndarray, slots: Any, values: np.ndarray) -> 
 def _learn(
     state: Record, table: np.ndarray, slots: Any, values: np.ndarray, positive: bool, weight: float
 ) -> float:
-    latest, averaged, energy = experts.margins(state, table, slots, values)
+    latest, averaged, squared_norm = experts.margins(state, table, slots, values)
     probability = sigmoid(experts.mixed(state, latest, averaged))
     weight = experts.count_event(state, weight)
     experts.count_steady(state, experts.steady_margin(state, averaged), positive, weight)
     errors = experts.judge(state, latest, averaged, positive, weight)
-    rates = experts.feature_rates(energy)
+    rates = experts.feature_rates(squared_norm)
     for k in range(row_length(table, slots, values)):
         slot, value = slot_at(table, slots, k), entry_at(values, k)
         row = table[slot]

@@ -99,10 +99,10 @@ def teach_biases(state: Record, pulls: Lanes) -> None:
 
 
 @step
-def teach_inputs(state: Record, table: np.ndarray, slot: Any, pulls: Lanes, energy: float) -> None:
+def teach_inputs(state: Record, table: np.ndarray, slot: Any, pulls: Lanes, squared_norm: float) -> None:
     row = table[slot]
     if row.count == 1:
-        _draw(row.inputs, state.seed, take_key_hash(table, slot), 1 / math.sqrt(energy))
+        _draw(row.inputs, state.seed, take_key_hash(table, slot), 1 / math.sqrt(squared_norm))
     experts.descend(row.inputs, row.input_squares, pulls, _INPUT_RATE, 1.0, _DAMPING)
 
 
@@ -111,7 +111,7 @@ def teach(
     state: Record, table: np.ndarray, slots: Any, values: np.ndarray, positive: bool, weight: float
 ) -> tuple[float, float]:
     """Learn an event that has been counted. Returns its margin from before, and its steady one."""
-    latest, averaged, energy = experts.margins(state, table, slots, values)
+    latest, averaged, squared_norm = experts.margins(state, table, slots, values)
     hidden = hidden_layer(state, table, slots, values)
     linear, nonlinear = experts.mixed(state, latest, averaged), output(state, hidden)
     live, steady = (
@@ -120,7 +120,7 @@ def teach(
     )
 
     errors = experts.judge(state, latest, averaged, positive, weight)
-    rates = experts.feature_rates(energy)
+    rates = experts.feature_rates(squared_norm)
     teach_gate(state, weight * (positive - sigmoid(live)) * (nonlinear - linear))
     pulls = teach_output(state, state.seed, 0, hidden, weight * (positive - sigmoid(nonlinear)))
     teach_biases(state, pulls)
@@ -132,7 +132,7 @@ def teach(
         if not is_spare(table, slot) and observe(row, value, state.events):
             z = standardised(row, value)
             experts.teach_feature(row, z, errors, rates)
-            teach_inputs(state, table, slot, pulls * z, energy)
+            teach_inputs(state, table, slot, pulls * z, squared_norm)
     experts.teach_intercepts(state, errors)
     return live, steady
 

@@ -47,14 +47,14 @@ class Watch:
             first = batch.rows(0, min(len(batch), SAMPLE_PERIOD if is_frame and learning else 1))
             for row, x in enumerate(first.events()):
                 if row == 0:
-                    self.look_for_strangers(x)
+                    self.warn_of_unknown_features(x)
                 if is_frame and learning:
                     self.look_at_strings(x)
             for name in batch.numbered_categories() if isinstance(batch, Frame) else ():
                 cause = "is a category of numbers, but is read as one number"
                 self._say(name, f"feature {name!r} {cause}: use features=Reader(categorical={name!r})")
 
-    def look_for_strangers(self, x: Mapping[Any, Any]) -> None:
+    def warn_of_unknown_features(self, x: Mapping[Any, Any]) -> None:
         if self._seen[0] < _FEWEST_EVENTS:
             return
         table, (numbers, categories, n_columns) = self._table, self._table.keys()

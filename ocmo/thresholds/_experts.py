@@ -1,4 +1,4 @@
-"""How `Adaptive` pursues a metric: candidate cuts, each with a say by what it would have served."""
+"""How `Adaptive` pursues a metric: candidate cuts, each weighted by what it would have served."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ _BALLOTS = tuple(float(1 << expert) for expert in range(_EXPERTS))
 EXPERTS: Fields = [
     *doubles("price", "doubt", "fast_positives", "slow_positives", "slow_events"),
     ("recent", "f8", (4,)),  # tp, fp, fn and tn of the decisions made.
-    *((name, "f8", (_EXPERTS,)) for name in ("cuts", "true_alerts", "false_alerts", "say")),
+    *((name, "f8", (_EXPERTS,)) for name in ("cuts", "true_alerts", "false_alerts", "mixture_weights")),
     *_odds.ODDS,
 ]
 
@@ -30,9 +30,9 @@ _SLOWER_FOR_MIN_RATE = 8.0
 # The modest classifier that the price counts on: its precision and recall are `_HOPE` times the root of the
 # share of positives, and more while those are few. A share of its decisions joins those that were made.
 _HOPE, _HOPE_SHARE = 0.7, 0.1
-# In log odds of say: for each unit of gain; for the two steadiest candidates; against one with few positives.
+# In log mixture weight: for each unit of gain; for the two steadiest candidates; against one with few positives.
 _LEARNING_RATE, _HEAD_START, _INEXPERIENCE = 0.5, 1.0, 2.0
-# The papers' cut loses its say once the histogram has it this many standard errors behind.
+# The papers' cut loses its weight once the histogram has it this many standard errors behind.
 _TOLERATED_ERRORS = 2.0
 # A share of positives in the last few dozen events this many standard deviations off makes the past stale.
 _FAST_KEPT, _SHIFT_DEVIATIONS = 0.5 ** (_TICK / 32), 4.0
@@ -139,7 +139,7 @@ def _credit(state: Record, score: float, positive: bool, weight: float) -> bool:
 @step
 def _is_hurried(state: Record) -> bool:
     """The shortest memory would take most of the time, so it is kept up to date only when it may count."""
-    return state.say[0] + state.say[1] > 1 / _EXPERTS
+    return state.mixture_weights[0] + state.mixture_weights[1] > 1 / _EXPERTS
 
 
 @step
@@ -158,29 +158,33 @@ def _refresh_cuts(state: Record, eager: bool) -> None:
 
 
 @step
-def _share_out_say(state: Record) -> None:
+def _update_mixture(state: Record) -> None:
     price, usual = state.price, _usual_share(state)
     gains = lanes.load(state.true_alerts) * (1 - price) - lanes.load(state.false_alerts) * price
-    lanes.store(state.say, gains * (_LEARNING_RATE / state.typical_weight))
+    lanes.store(state.mixture_weights, gains * (_LEARNING_RATE / state.typical_weight))
     for memory in range(MEMORIES):
-        state.say[memory] -= _INEXPERIENCE / math.sqrt(min(HALF_LIVES[memory], state.events) * usual + 0.1)
-    state.say[CALIBRATED] += _HEAD_START - state.doubt
+        state.mixture_weights[memory] -= _INEXPERIENCE / math.sqrt(
+            min(HALF_LIVES[memory], state.events) * usual + 0.1
+        )
+    state.mixture_weights[CALIBRATED] += _HEAD_START - state.doubt
     # Under delay its quick reactions come too late.
-    state.say[_CORRECTED] += -2 * _HEAD_START if _lateness.is_late(state) else _HEAD_START
-    state.say[_CORRECTED] -= _INEXPERIENCE / math.sqrt(state.positives + 0.1)
+    state.mixture_weights[_CORRECTED] += -2 * _HEAD_START if _lateness.is_late(state) else _HEAD_START
+    state.mixture_weights[_CORRECTED] -= _INEXPERIENCE / math.sqrt(state.positives + 0.1)
     most = -math.inf
     for expert in range(_EXPERTS):
-        most = max(most, state.say[expert])
-    say = lanes.double(lanes.exp(lanes.single(lanes.maximum(lanes.load(state.say) - most, -50.0))))
-    lanes.store(state.say, say * (1 / lanes.total(say)))
+        most = max(most, state.mixture_weights[expert])
+    weights = lanes.double(
+        lanes.exp(lanes.single(lanes.maximum(lanes.load(state.mixture_weights) - most, -50.0)))
+    )
+    lanes.store(state.mixture_weights, weights * (1 / lanes.total(weights)))
 
 
 @step
 def _median_cut(state: Record) -> float:
-    """The lowest cut at or below which half of the say lies."""
-    median, cuts, say = math.inf, lanes.load(state.cuts), lanes.load(state.say)
+    """The lowest cut at or below which half of the mixture weight lies."""
+    median, cuts, weights = math.inf, lanes.load(state.cuts), lanes.load(state.mixture_weights)
     for expert in range(_EXPERTS):
-        if lanes.total(lanes.above(cuts, state.cuts[expert]) * say) <= 0.5:
+        if lanes.total(lanes.above(cuts, state.cuts[expert]) * weights) <= 0.5:
             median = min(median, state.cuts[expert])
     return median if median < math.inf else state.cuts[MEMORIES - 1]
 
@@ -210,5 +214,5 @@ def follow_metric(state: Record, score: float, positive: bool, weight: float, al
         _sketch.cut_at(state, state.cuts[CALIBRATED])
     elif eager or on_tick or (_is_hurried(state) and (disagreed or _sketch.is_due(state, 0))):
         _refresh_cuts(state, eager)
-        _share_out_say(state)
+        _update_mixture(state)
         _sketch.cut_at(state, _median_cut(state))

@@ -42,7 +42,7 @@ class Adaptive(CompiledRule):
     """The default rule: any metric or goal, any finite scores, no calibration and nothing to tune.
 
     It keeps histograms of the scores of each class at several memories. For a metric, each memory
-    proposes a cut and has a say by what it would have served, so neither drift nor delay needs a setting.
+    proposes a cut and is weighted by what it would have served, so neither drift nor delay needs a setting.
     For a goal, the running shortfall of the decisions made steers the cut. It is deterministic.
 
     Parameters
@@ -67,7 +67,7 @@ class Adaptive(CompiledRule):
     'met: precision is 0.8... against a floor of 0.8'
     """
 
-    state_version = 2
+    state_version = 3
     transient = ("_has_goal",)
     _has_goal = False
     needs_probabilities = False
@@ -168,10 +168,13 @@ class Adaptive(CompiledRule):
 
     @staticmethod
     def upgrade_state(state: dict[str, Any], version: int) -> None:
-        """Version 2 knows how late labels are, and shares the say that version 1 gave to a leader."""
+        """Version 2 knows how late labels are, and mixes its candidate cuts. Version 3 renames a field."""
         learned = state["learned"]
-        learned |= {"wanted": learned["threshold"], "labels_seen": learned["events"]}
-        learned |= {"lag": 0.0, "opening_score": 0.0, "doubt": 0.0, "say": np.zeros(len(learned["cuts"]))}
+        if version == 1:
+            learned |= {"wanted": learned["threshold"], "labels_seen": learned["events"]}
+            learned |= {"lag": 0.0, "opening_score": 0.0, "doubt": 0.0, "say": np.zeros(len(learned["cuts"]))}
+        else:
+            learned["mixture_weights"] = learned.pop("say")
 
 
 def long_run_scores(rule: Adaptive) -> tuple[np.ndarray, np.ndarray] | None:

@@ -114,7 +114,7 @@ def _set_cuts(state: Record, column: int, sample: np.ndarray) -> None:
 
 
 @step
-def review(state: Record, all_woods: Any, column: int) -> None:
+def review(state: Record, ensembles: Any, column: int) -> None:
     """Renew the bins while every row still has its value, and later only if the column has moved."""
     oldest = min(max(state.admitted_at[column], state.n_rows - ROWS), state.n_rows)
     first_raw = max(oldest, state.n_rows - RAW_ROWS)
@@ -131,18 +131,18 @@ def review(state: Record, all_woods: Any, column: int) -> None:
         if byte > 0 and row >= first_raw:
             byte = bin_of(state, column, state.raw[row & (RAW_ROWS - 1), column])
         state.bins[row // BLOCK & (BLOCKS - 1), column, row & (BLOCK - 1)] = byte
-    for woods in all_woods:
-        follow_bins(state, woods, column, False)
+    for ensemble in ensembles:
+        follow_bins(state, ensemble, column, False)
 
 
 @step
-def clear_column(state: Record, all_woods: Any, column: int) -> None:
+def clear_column(state: Record, ensembles: Any, column: int) -> None:
     for block in range(min(state.n_rows // BLOCK + 1, BLOCKS)):
         for row in range(BLOCK):
             state.bins[block, column, row] = 0
     for byte in range(BINS):
         state.bin_map[byte] = 0
     state.varies[column] = 0.0
-    for woods in all_woods:
-        woods.gains[column] = 0.0
-        follow_bins(state, woods, column, True)
+    for ensemble in ensembles:
+        ensemble.gains[column] = 0.0
+        follow_bins(state, ensemble, column, True)

@@ -37,7 +37,7 @@ STATE: Fields = [
     *((name, "f8", (len(MIXES),)) for name in ("mix_trust", "steady_mix_trust")),
     ("shares", "f8", (1 + FORESTS,)),
 ]
-WOODS: Fields = [*schedule.WOODS, *layout.WOODS]
+ENSEMBLE: Fields = [*schedule.ENSEMBLE, *layout.ENSEMBLE]
 Margins = tuple[float, float, float, float]
 
 
@@ -54,11 +54,11 @@ def _rounded(margin: float) -> float:
 
 
 @step
-def margins_of(woods: Record, row: np.ndarray, own: float) -> Margins:
+def margins_of(ensemble: Record, row: np.ndarray, own: float) -> Margins:
     """A forest with no tree yet repeats the network."""
-    a = margin_of_row(woods, 0, DEPTHS[0], row) if woods.fits[0] > 0 else own
-    b = margin_of_row(woods, 1, DEPTHS[1], row) if woods.fits[1] > 0 else own
-    c = margin_of_row(woods, 2, DEPTHS[2], row) if woods.fits[2] > 0 else own
+    a = margin_of_row(ensemble, 0, DEPTHS[0], row) if ensemble.fits[0] > 0 else own
+    b = margin_of_row(ensemble, 1, DEPTHS[1], row) if ensemble.fits[1] > 0 else own
+    c = margin_of_row(ensemble, 2, DEPTHS[2], row) if ensemble.fits[2] > 0 else own
     return _rounded(own), _rounded(a), _rounded(b), _rounded(c)
 
 
@@ -107,16 +107,16 @@ def judge(state: Record, margins: Margins, positive: bool, weight: float) -> Lan
 
 
 @step
-def take_label(state: Record, woods: Record, margins: Margins, positive: bool, weight: float) -> None:
-    schedule.watch_for_drift(state, woods, margins, positive, min(weight, _MAX_WEIGHT))
-    keep_label(state, woods, weight if positive else -weight)
+def take_label(state: Record, ensemble: Record, margins: Margins, positive: bool, weight: float) -> None:
+    schedule.watch_for_drift(state, ensemble, margins, positive, min(weight, _MAX_WEIGHT))
+    keep_label(state, ensemble, weight if positive else -weight)
 
 
 @step
-def refit_if_due(state: Record, woods: Record) -> None:
-    forest = schedule.most_overdue(state, woods)
+def refit_if_due(state: Record, ensemble: Record) -> None:
+    forest = schedule.most_overdue(state, ensemble)
     if forest >= 0:
-        refit(state, woods, forest)
+        refit(state, ensemble, forest)
 
 
 @step

@@ -1,4 +1,4 @@
-"""Saving the large arrays of a `record`, which is the `state`, a class's woods, or both."""
+"""Saving the large arrays of a `record`, which is the `state`, a class's ensemble, or both."""
 
 from __future__ import annotations
 

@@ -66,15 +66,15 @@ def _least_share(state: Record) -> float:
 
 
 @step
-def _release(state: Record, all_woods: Any, table: np.ndarray, column: int) -> None:
+def _release(state: Record, ensembles: Any, table: np.ndarray, column: int) -> None:
     home = table[state.homes[column] & (len(table) - 2)]
     home.owner = home.column = home.hits = 0
     state.owners[column] = 0
-    clear_column(state, all_woods, column)
+    clear_column(state, ensembles, column)
 
 
 @step
-def _admit(state: Record, all_woods: Any, table: np.ndarray, slot: int, feature: int, share: float) -> None:
+def _admit(state: Record, ensembles: Any, table: np.ndarray, slot: int, feature: int, share: float) -> None:
     """Give a feature a free column, or that of a far rarer feature."""
     column, least = 0, share / 2
     for other in range(1, COLUMNS):
@@ -86,7 +86,7 @@ def _admit(state: Record, all_woods: Any, table: np.ndarray, slot: int, feature:
     if column == 0:
         return
     if state.owners[column] != 0:
-        _release(state, all_woods, table, column)
+        _release(state, ensembles, table, column)
     table[slot].owner, table[slot].column = ~feature, column
     if table[slot].count == 0:
         table[slot].mean = 1.0  # A row that starts with a zero is taken for an unknown feature's.
@@ -113,7 +113,7 @@ def _count_hit(state: Record, row: Record, feature: int) -> float:
 
 
 @step
-def _review_one(state: Record, all_woods: Any, table: np.ndarray) -> None:
+def _review_one(state: Record, ensembles: Any, table: np.ndarray) -> None:
     """Renew the bins of the column that is most overdue, or drop it if its feature has become rare."""
     due = 0
     for column in range(1, COLUMNS):
@@ -127,27 +127,27 @@ def _review_one(state: Record, all_woods: Any, table: np.ndarray) -> None:
     if state.next_review <= state.n_rows:
         age = state.n_rows - state.admitted_at[due]
         state.review_at[due] = state.n_rows + min(age, _REVIEW_PERIOD)
-        review(state, all_woods, due)
+        review(state, ensembles, due)
         if state.presence[due] < _least_share(state) / 2 - 1 / max(age, 1):
-            _release(state, all_woods, table, due)
+            _release(state, ensembles, table, due)
 
 
 @step
-def keep_label(state: Record, woods: Record, signed_weight: float) -> None:
+def keep_label(state: Record, ensemble: Record, signed_weight: float) -> None:
     """For the row that is kept next."""
     place = state.n_rows & (ROWS - 1)
     if place % BLOCK == 0:  # A block's rows are all of one age.
         for position in range(place, place + BLOCK):
-            woods.signed_weights[position] = 0.0
-    woods.signed_weights[place] = signed_weight
+            ensemble.signed_weights[position] = 0.0
+    ensemble.signed_weights[place] = signed_weight
     for forest in range(FORESTS):
-        woods.staleness[forest, place // BLOCK & (BLOCKS - 1)] |= UNSCORED
+        ensemble.staleness[forest, place // BLOCK & (BLOCKS - 1)] |= UNSCORED
 
 
 @step
 def keep_row(
     state: Record,
-    all_woods: Any,
+    ensembles: Any,
     table: np.ndarray,
     features: np.ndarray,
     slots: np.ndarray,
@@ -172,7 +172,7 @@ def keep_row(
             share = _count_hit(state, feature, features[k])
             is_word = state.crowd > _WIDE and feature.count > 0 and feature.spread == 0
             if share > 0 and not is_word:
-                _admit(state, all_woods, table, slots[k], int64(features[k]), share)
+                _admit(state, ensembles, table, slots[k], int64(features[k]), share)
     state.crowd += (crowd - state.crowd) / min(state.n_rows, _CROWD_MEMORY)
     if state.n_rows >= state.next_review:
-        _review_one(state, all_woods, table)
+        _review_one(state, ensembles, table)

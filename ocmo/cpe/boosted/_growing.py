@@ -108,9 +108,9 @@ def _put(state: Record, top: int, child: tuple[int, int, int, float, float], lev
 
 
 @step
-def grow(state: Record, woods: Record, forest: int, tree: int, n_rows: int, width: int) -> None:
+def grow(state: Record, ensemble: Record, forest: int, tree: int, n_rows: int, width: int) -> None:
     """The nodes that wait are a stack, and each has the histogram of its place in it."""
-    nodes, leaves = woods.nodes[forest, tree], woods.leaves[forest, tree]
+    nodes, leaves = ensemble.nodes[forest, tree], ensemble.leaves[forest, tree]
     depth, penalty = DEPTHS[forest], PENALTIES[forest]
     for place in range(LEAVES):
         nodes[place], leaves[place] = 0, 0.0
@@ -141,7 +141,7 @@ def grow(state: Record, woods: Record, forest: int, tree: int, n_rows: int, widt
         ):  # None is missing yet. One that is joins the majority.
             node = packed(position, cut - 1 + shift, 2 * low_curvature > curvature)
         nodes[place] = node - position + int64(state.chosen[position])
-        woods.gains[state.chosen[position]] += gain
+        ensemble.gains[state.chosen[position]] += gain
         middle = _partition(state, node, start, stop) if level + 1 < depth else start
         odd = 2 * place + 1, start, middle, low, low_curvature
         even = 2 * place, middle, stop, total - low, curvature - low_curvature

@@ -1,6 +1,6 @@
 """What the trees keep. Every array has a fixed size, and every index into one is masked or clamped.
 
-The columns and the buffer are in a `state`. The forests that tell one class from the rest are its `woods`.
+The columns and the buffer are in a `state`. The forests that tell one class from the rest are its `ensemble`.
 With two classes those are one and the same record.
 """
 
@@ -35,7 +35,7 @@ STATE: Fields = [
     *((name, "i8") for name in ("n_rows", "last_column", "next_review", "admissions")),
     ("crowd", "f8"),  # How many of an event's features have no column, on average.
 ]
-WOODS: Fields = [
+ENSEMBLE: Fields = [
     ("gains", "f8", (COLUMNS,)),
     ("staleness", "u1", (FORESTS, BLOCKS)),
     *((name, "i8", (FORESTS,)) for name in ("fits", "fitted_at")),
@@ -47,14 +47,14 @@ BULK: Fields = [
     ("bins", "u1", (BLOCKS, COLUMNS, BLOCK)),
     ("raw", "f4", (RAW_ROWS, COLUMNS)),
 ]
-WOODS_BULK: Fields = [
+ENSEMBLE_BULK: Fields = [
     ("signed_weights", "f4", (ROWS,)),  # Negative for a negative.
     ("margins", "f4", (FORESTS, ROWS)),
     ("nodes", "u2", (FORESTS, TREES, LEAVES)),
     ("leaves", "f4", (FORESTS, TREES, LEAVES)),
 ]
 # Zero with two classes. By what share each forest's errors count for more, and its pauses are more frequent.
-WOODS_SETTINGS: Fields = [("emphasis", "f8", (FORESTS,)), ("haste", "f8")]
+ENSEMBLE_SETTINGS: Fields = [("emphasis", "f8", (FORESTS,)), ("extra_refits", "f8")]
 # Not saved: nothing in it outlives a call.
 WORKSPACE: Fields = [
     ("sorted", "f4", (RAW_ROWS,)),

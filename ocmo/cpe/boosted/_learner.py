@@ -46,9 +46,11 @@ class Table(FeatureTable):
 
 
 class OwnWatch(Watch):
-    def look_for_strangers(self, x: Mapping[Any, Any]) -> None:
+    def warn_of_unknown_features(self, x: Mapping[Any, Any]) -> None:
         """Among the event's own features, since its time is always known."""
-        super().look_for_strangers(dict(itertools.takewhile(lambda item: item[0] != TREES_ONLY, x.items())))
+        super().warn_of_unknown_features(
+            dict(itertools.takewhile(lambda item: item[0] != TREES_ONLY, x.items()))
+        )
 
 
 class TreesAndNetwork(SelfTuning):
@@ -58,12 +60,12 @@ class TreesAndNetwork(SelfTuning):
         blend.score,
         blend.learn,
         row=[*network.ROW, *layout.ROW],
-        learned=[*network.STATE, *blend.STATE, *blend.WOODS, *layout.STATE],
+        learned=[*network.STATE, *blend.STATE, *blend.ENSEMBLE, *layout.STATE],
         settings=[
             ("seed", "i8"),
             *layout.BULK,
-            *layout.WOODS_BULK,
-            *layout.WOODS_SETTINGS,
+            *layout.ENSEMBLE_BULK,
+            *layout.ENSEMBLE_SETTINGS,
             *layout.WORKSPACE,
         ],
         memo=blend.MEMO,

@@ -24,25 +24,25 @@ _RUN = 64  # Rows in lanes.
 
 
 @step
-def _uniform(state: Record, woods: Record, forest: int, salt: int) -> float:
-    stream = hash_category(hash_column(state.seed), hash_column(woods.fits[forest] * 8 + forest))
+def _uniform(state: Record, ensemble: Record, forest: int, salt: int) -> float:
+    stream = hash_category(hash_column(state.seed), hash_column(ensemble.fits[forest] * 8 + forest))
     return (hash_category(stream, salt) + 0.5) / 2**32
 
 
 @step
-def _choose_columns(state: Record, woods: Record, forest: int) -> int:
+def _choose_columns(state: Record, ensemble: Record, forest: int) -> int:
     """A draw that favours columns which have gained of late. It depends on the features, not their order."""
     count, total = 0, 1e-9
     for column in range(COLUMNS):
-        woods.gains[column] *= _GAIN_RETENTION
-        count, total = count + (state.varies[column] > 0), max(total, woods.gains[column])
+        ensemble.gains[column] *= _GAIN_RETENTION
+        count, total = count + (state.varies[column] > 0), max(total, ensemble.gains[column])
     width = min(max(math.ceil(_COLUMN_SHARE * count), min(count, 3)), WIDTH)
     for column in range(COLUMNS):
         state.priorities[column] = -math.inf
         if state.varies[column] > 0:
-            weight = math.sqrt(max(woods.gains[column], 0.0) / total) + 0.05
+            weight = math.sqrt(max(ensemble.gains[column], 0.0) / total) + 0.05
             state.priorities[column] = (
-                math.log(_uniform(state, woods, forest, ~state.owners[column])) / weight
+                math.log(_uniform(state, ensemble, forest, ~state.owners[column])) / weight
             )
     for position in range(WIDTH):
         best = 0
@@ -63,43 +63,43 @@ def _recency(forest: int, age: int) -> float:
 
 
 @step
-def _take_out(state: Record, woods: Record, forest: int, tree: int, n_blocks: int) -> None:
+def _take_out(state: Record, ensemble: Record, forest: int, tree: int, n_blocks: int) -> None:
     """Leave the margins of the other trees, computed afresh where they were stale."""
-    n_trees, mended = min(max(woods.fits[forest], 0), TREES), 0
+    n_trees, mended = min(max(ensemble.fits[forest], 0), TREES), 0
     for age in range(n_blocks):
         block = _block_at(state, age)
-        staleness = woods.staleness[forest, block]
+        staleness = ensemble.staleness[forest, block]
         is_mended = staleness >= UNSCORED or (staleness > 0 and mended < _STALE_BLOCKS)
         if is_mended:
-            mended, woods.staleness[forest, block] = mended + (staleness < UNSCORED), 0
+            mended, ensemble.staleness[forest, block] = mended + (staleness < UNSCORED), 0
             for row in range(BLOCK):
-                woods.margins[forest, block * BLOCK + row] = 0.0
+                ensemble.margins[forest, block * BLOCK + row] = 0.0
         for other in range(0 if is_mended else tree, n_trees if is_mended else min(tree + 1, n_trees)):
             if (other == tree) != is_mended:
-                add_tree(state, woods, forest, other, block, 1.0 if is_mended else -1.0)
+                add_tree(state, ensemble, forest, other, block, 1.0 if is_mended else -1.0)
 
 
 @step
-def _set_base(state: Record, woods: Record, forest: int, n_blocks: int) -> None:
+def _set_base(state: Record, ensemble: Record, forest: int, n_blocks: int) -> None:
     positives = negatives = 0.5
     for age in range(n_blocks):
-        weights = lanes.load(lanes.part(woods.signed_weights, _block_at(state, age), BLOCK))
+        weights = lanes.load(lanes.part(ensemble.signed_weights, _block_at(state, age), BLOCK))
         positives += _recency(forest, age) * lanes.total(lanes.maximum(weights, 0.0))
         negatives -= _recency(forest, age) * lanes.total(lanes.minimum(weights, 0.0))
-    woods.bases[forest] = math.log(positives / negatives)
+    ensemble.bases[forest] = math.log(positives / negatives)
 
 
 @step
-def _find_gradients(state: Record, woods: Record, forest: int, n_blocks: int) -> float:
+def _find_gradients(state: Record, ensemble: Record, forest: int, n_blocks: int) -> float:
     """Each row's weighted error. Returns the sum of their sizes."""
     size = 0.0
     for age in range(n_blocks):
         first, recency = _block_at(state, age) * (BLOCK // _RUN), _recency(forest, age)
         for run in range(first, first + BLOCK // _RUN):
-            weights = lanes.load(lanes.part(woods.signed_weights, run, _RUN))
-            margins = lanes.load(lanes.part(woods.margins, forest * BLOCKS * (BLOCK // _RUN) + run, _RUN))
+            weights = lanes.load(lanes.part(ensemble.signed_weights, run, _RUN))
+            margins = lanes.load(lanes.part(ensemble.margins, forest * BLOCKS * (BLOCK // _RUN) + run, _RUN))
             sign = lanes.above(weights, 0.0) * 2.0 - 1.0
-            errors = weights * recency / (1.0 + quick_exp((margins + woods.bases[forest]) * sign))
+            errors = weights * recency / (1.0 + quick_exp((margins + ensemble.bases[forest]) * sign))
             lanes.store(lanes.part(state.gradients, run, _RUN), errors)
             size += lanes.total(errors * sign)
     return size
@@ -111,11 +111,11 @@ def _chances(errors: Lanes, scale: float) -> Lanes:
 
 
 @step
-def _draw_rows(state: Record, woods: Record, forest: int, n_blocks: int, width: int, size: float) -> int:
+def _draw_rows(state: Record, ensemble: Record, forest: int, n_blocks: int, width: int, size: float) -> int:
     """Take rows in proportion to their error, at even steps, and weight them back. Returns how many."""
     wanted = SAMPLES[forest]
     scale = 1e30 if min(state.n_rows, n_blocks * BLOCK) <= wanted else (wanted - 2) / size
-    count, reach = 0, int(_uniform(state, woods, forest, -1) * _WHOLE)
+    count, reach = 0, int(_uniform(state, ensemble, forest, -1) * _WHOLE)
     for age in range(n_blocks):
         block, first, recency = _block_at(state, age), count, _recency(forest, age)
         errors = lanes.part(state.gradients, block, BLOCK)
@@ -126,8 +126,8 @@ def _draw_rows(state: Record, woods: Record, forest: int, n_blocks: int, width: 
         count = min(reach >> _BITS, SAMPLE)
         for position in range(first, count):
             row = state.order[position] & (BLOCK - 1)
-            error, weight = errors[row], abs(woods.signed_weights[block * BLOCK + row]) * recency
-            chance = state.chances[row] / (1 + woods.emphasis[forest])
+            error, weight = errors[row], abs(ensemble.signed_weights[block * BLOCK + row]) * recency
+            chance = state.chances[row] / (1 + ensemble.emphasis[forest])
             state.sample_pairs[position, 0] = error / chance
             state.sample_pairs[position, 1] = abs(error) * (1 - abs(error) / weight) / chance
         for column in range(min((width + 3) & ~3, WIDTH)):
@@ -140,17 +140,20 @@ def _draw_rows(state: Record, woods: Record, forest: int, n_blocks: int, width: 
 
 
 @step
-def refit(state: Record, woods: Record, forest: int) -> None:
-    woods.fitted_at[forest] = state.n_rows
-    width = _choose_columns(state, woods, forest)
-    if width == 0 and woods.fits[forest] == 0:
+def refit(state: Record, ensemble: Record, forest: int) -> None:
+    ensemble.fitted_at[forest] = state.n_rows
+    width = _choose_columns(state, ensemble, forest)
+    if width == 0 and ensemble.fits[forest] == 0:
         return
-    tree, kept = woods.fits[forest] % TREES, int(min(_HALF_LIVES_KEPT * HALF_LIVES[forest] / BLOCK, BLOCKS))
+    tree, kept = (
+        ensemble.fits[forest] % TREES,
+        int(min(_HALF_LIVES_KEPT * HALF_LIVES[forest] / BLOCK, BLOCKS)),
+    )
     n_blocks = min((state.n_rows + BLOCK - 1) // BLOCK, kept)
-    _take_out(state, woods, forest, tree, n_blocks)
-    _set_base(state, woods, forest, n_blocks)
-    size = _find_gradients(state, woods, forest, n_blocks)
-    grow(state, woods, forest, tree, _draw_rows(state, woods, forest, n_blocks, width, size), width)
+    _take_out(state, ensemble, forest, tree, n_blocks)
+    _set_base(state, ensemble, forest, n_blocks)
+    size = _find_gradients(state, ensemble, forest, n_blocks)
+    grow(state, ensemble, forest, tree, _draw_rows(state, ensemble, forest, n_blocks, width, size), width)
     for age in range(n_blocks):
-        add_tree(state, woods, forest, tree, _block_at(state, age), 1.0)
-    woods.fits[forest] += 1
+        add_tree(state, ensemble, forest, tree, _block_at(state, age), 1.0)
+    ensemble.fits[forest] += 1

@@ -46,11 +46,11 @@ def _down(nodes: np.ndarray, place: int, row: np.ndarray) -> int:
 
 
 @step
-def margin_of_row(woods: Record, forest: int, depth: int, row: np.ndarray) -> float:
+def margin_of_row(ensemble: Record, forest: int, depth: int, row: np.ndarray) -> float:
     """A forest's log odds. With a constant depth the walks are unrolled."""
-    nodes, leaves = woods.nodes[forest], woods.leaves[forest]
-    total, first_leaf = woods.bases[forest], 1 << depth
-    for tree in range(0, min(woods.fits[forest], TREES), 4):
+    nodes, leaves = ensemble.nodes[forest], ensemble.leaves[forest]
+    total, first_leaf = ensemble.bases[forest], 1 << depth
+    for tree in range(0, min(ensemble.fits[forest], TREES), 4):
         a = b = c = d = 1  # Four walks at once, so that each one's waits hide behind the others.
         for _ in range(depth):
             a, b = _down(nodes[uint64(tree)], a, row), _down(nodes[uint64(tree + 1)], b, row)
@@ -65,37 +65,37 @@ def margin_of_row(woods: Record, forest: int, depth: int, row: np.ndarray) -> fl
 
 
 @step
-def add_tree(state: Record, woods: Record, forest: int, tree: int, block: int, sign: float) -> None:
+def add_tree(state: Record, ensemble: Record, forest: int, tree: int, block: int, sign: float) -> None:
     """Add a tree to the margins of a block. All of its rows pass through each node at once."""
     path = lanes.load(state.path) * np.uint8(0)
     for level in range(DEPTHS[forest]):
         below = path + path
         for place in range(1 << level):
-            column, cut, shift = unpacked(woods.nodes[forest, tree, (1 << level) + place])
+            column, cut, shift = unpacked(ensemble.nodes[forest, tree, (1 << level) + place])
             if cut > 0:
                 values = lanes.load(lanes.part(state.bins, block * COLUMNS + column, BLOCK))
                 is_here = lanes.equal(path, np.uint8(place))
                 below += is_here * lanes.above(np.uint8(cut), values - np.uint8(shift))
         path = below
     lanes.store(state.path, path)
-    margins = lanes.part(woods.margins, forest * (ROWS // BLOCK) + block, BLOCK)
-    leaves = lanes.part(woods.leaves, forest * TREES + tree, LEAVES)
+    margins = lanes.part(ensemble.margins, forest * (ROWS // BLOCK) + block, BLOCK)
+    leaves = lanes.part(ensemble.leaves, forest * TREES + tree, LEAVES)
     for row in range(BLOCK):
         margins[row] += leaves[state.path[row] & (LEAVES - 1)] * np.float32(sign)
 
 
 @step
-def follow_bins(state: Record, woods: Record, column: int, is_dropped: bool) -> None:
+def follow_bins(state: Record, ensemble: Record, column: int, is_dropped: bool) -> None:
     """Move the cuts on a column to where `bin_map` says; or send all rows where a missing value went."""
     for forest in range(FORESTS):
         is_used = False
-        for tree in range(min(woods.fits[forest], TREES)):
-            nodes = woods.nodes[forest, tree]
+        for tree in range(min(ensemble.fits[forest], TREES)):
+            nodes = ensemble.nodes[forest, tree]
             for place in range(1, 1 << DEPTHS[forest]):
                 own, cut, shift = unpacked(nodes[place])
                 if own == column and cut > 0:
                     last_bin = int64(state.bin_map[(cut - 1 + shift) & (BINS - 1)])
                     nodes[place] = packed(0 if is_dropped else column, last_bin, shift == 0)
                     is_used = True
-        for block in range(len(woods.staleness[forest]) * is_used):
-            woods.staleness[forest, block] |= _STALE
+        for block in range(len(ensemble.staleness[forest]) * is_used):
+            ensemble.staleness[forest, block] |= _STALE

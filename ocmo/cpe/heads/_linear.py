@@ -44,15 +44,15 @@ def _cell_at(cells: np.ndarray, entry: Record, number: int) -> np.uint64:
 @step
 def gather(state: Record, table: np.ndarray, slots: Any, values: np.ndarray, entries: np.ndarray) -> Any:
     """The entries that say something, and the standardised row's squared length."""
-    count, energy = 0, 1.0
+    count, squared_norm = 0, 1.0
     for k in range(min(row_length(table, slots, values), len(entries))):
         row, value = table[slot_at(table, slots, k)], entry_at(values, k)
         if is_informative(row, value):
             z = standardised(row, value)
-            energy += z * z if row.count > 0 else 1.0
+            squared_norm += z * z if row.count > 0 else 1.0
             entries[count].cell, entries[count].value = row.block * state.stride, z
             count += z != 0
-    return entries[:count], energy
+    return entries[:count], squared_norm
 
 
 @step
@@ -150,8 +150,10 @@ def observe_row(state: Record, table: np.ndarray, slots: Any, values: np.ndarray
 
 
 @step
-def teach(heads: np.ndarray, cells: np.ndarray, entries: np.ndarray, weight: float, energy: float) -> None:
-    rates = experts.feature_rates(energy) * _BOLDNESS
+def teach(
+    heads: np.ndarray, cells: np.ndarray, entries: np.ndarray, weight: float, squared_norm: float
+) -> None:
+    rates = experts.feature_rates(squared_norm) * _BOLDNESS
     for number in range(len(heads)):
         head = heads[number]
         errors: Lanes = lanes.single(
@@ -170,13 +172,15 @@ def _advance(
     state: Record, table: Any, slots: Any, values: Any, parts: Any, memos: Any, weight: float
 ) -> None:
     heads, cells, entries = parts[0], parts[1], parts[2]
-    found, energy = gather(state, table, slots, values, entries)
+    found, squared_norm = gather(state, table, slots, values, entries)
     find_margins(state, heads, cells, found)
     link(state, heads)
     if weight > 0:
         weight = experts.count_event(state, weight)
         judge(state, heads, memos, weight)
-        teach(heads, cells, entries[: observe_row(state, table, slots, values, entries)], weight, energy)
+        teach(
+            heads, cells, entries[: observe_row(state, table, slots, values, entries)], weight, squared_norm
+        )
     else:
         remember(heads, memos)
 

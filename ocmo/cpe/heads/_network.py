@@ -28,7 +28,7 @@ def advance(
 ) -> None:
     """`weight` is relative, and the event has been counted."""
     heads, cells, entries = parts[0], parts[1], parts[2]
-    found, energy = linear.gather(state, table, slots, values, entries)
+    found, squared_norm = linear.gather(state, table, slots, values, entries)
     linear.find_margins(state, heads, cells, found)
     hidden = network.hidden_layer(state, table, slots, values)
     for head in heads:
@@ -43,7 +43,7 @@ def advance(
         return
     linear.judge(state, heads, memos, weight)
     found = entries[: linear.observe_row(state, table, slots, values, entries)]
-    linear.teach(heads, cells, found, weight, energy)
+    linear.teach(heads, cells, found, weight, squared_norm)
     pulls, on_gate = hidden * 0.0, 0.0
     for number in range(len(heads)):
         head = heads[number]
@@ -52,7 +52,7 @@ def advance(
     network.teach_gate(state, on_gate)
     network.teach_biases(state, pulls)
     for entry in found:
-        network.teach_inputs(state, table, uint64(entry.slot), pulls * entry.value, energy)
+        network.teach_inputs(state, table, uint64(entry.slot), pulls * entry.value, squared_norm)
 
 
 @step

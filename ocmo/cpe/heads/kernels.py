@@ -95,7 +95,9 @@ class HeadKernels:
             return lambda *_: UNREADABLE
         advance = self._advance
 
-        def one(x: Any, layout: Any, states: Any, parts: Any, event: Any, weight: float, wary: bool) -> int:
+        def one(
+            x: Any, layout: Any, states: Any, parts: Any, event: Any, weight: float, is_first_pass: bool
+        ) -> int:
             state, size = states[0], event_size(x)
             if size < 0:
                 return UNREADABLE
@@ -103,7 +105,7 @@ class HeadKernels:
             if cpython.is_null(scratch):
                 raise MemoryError
             values, slots = vector_at(scratch, 0, size, np.float64), vector_at(scratch, size, size, np.int64)
-            count = read_event(x, layout, weight > 0, wary, state.seen, slots, values)
+            count = read_event(x, layout, weight > 0, is_first_pass, state.seen, slots, values)
             if count >= 0 and not _has_room(state, parts, count, weight > 0):
                 count = NO_ROOM
             own = _in_use(state, parts, event[0])
