@@ -11,7 +11,7 @@ import ocmo
 from ocmo import cpe
 from ocmo.cli import main
 from ocmo.evaluate import progressive
-from tests.test_history import TIMING, payments
+from tests.features.test_history import TIMING, payments
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*looks like a row id")
 

@@ -7,8 +7,8 @@ from river import preprocessing
 import ocmo
 from ocmo import cpe, features
 from tests.catalogue import each
+from tests.features.test_history import payments
 from tests.helpers import state_of
-from tests.test_history import payments
 
 MODELS = [cpe.Logistic(), cpe.Logistic(hash_bits=12), cpe.Network(), cpe.Boosted(hash_bits=12)]
 

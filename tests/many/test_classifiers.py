@@ -16,7 +16,7 @@ from ocmo import MultiClassClassifier, MultiLabelClassifier, cpe, metrics, thres
 from ocmo.evaluate import progressive
 from tests.helpers import linear_rows, refused, state_of, train
 from tests.many.streams import NAMES, as_events, class_rows, events_for, label_rows, rows_for, served_late
-from tests.test_damaged_state import restored_copies, with_bounds_checks
+from tests.persist.test_damaged_state import restored_copies, with_bounds_checks
 
 COMPILED = [
     MultiClassClassifier(),

@@ -12,7 +12,7 @@ import ocmo
 from ocmo import cpe, metrics, thresholds
 from tests.catalogue import dice
 from tests.helpers import calibrated_scores, linear_rows, state_of
-from tests.test_damaged_state import with_bounds_checks
+from tests.persist.test_damaged_state import with_bounds_checks
 
 # What numba says of a kernel's own access. numpy's message names the index.
 OUT_OF_BOUNDS = "index is out of bounds"

@@ -8,7 +8,7 @@ import pytest
 import ocmo
 from tests.helpers import output_of, run_python, start_python
 
-ROOT = Path(__file__).parent.parent
+ROOT = Path(__file__).parents[2]
 PROGRAM = """
     from numba.core import event
     from ocmo import thresholds

@@ -20,7 +20,7 @@ ROUNDS = 150
 def with_bounds_checks(module, function):
     """Call a test module's function in a new process, where an access out of bounds raises IndexError."""
     program = f"from {module} import {function.__name__} as call; print(call())"
-    return run_python(program, Path(__file__).parent.parent, NUMBA_BOUNDSCHECK="1")
+    return run_python(program, Path(__file__).parents[2], NUMBA_BOUNDSCHECK="1")
 
 
 def damaged(value, rng, share):

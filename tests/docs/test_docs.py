@@ -12,7 +12,7 @@ import pytest
 import ocmo
 from ocmo.thresholds.policy import Policy
 
-ROOT = Path(__file__).parent.parent
+ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 PACKAGES = [ocmo, *filter(inspect.ismodule, (getattr(ocmo, name) for name in ocmo.__all__))]
 REFERENCE = (ROOT / "docs" / "api.md").read_text()
