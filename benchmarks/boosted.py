@@ -20,6 +20,7 @@ from ocmo import cpe
 from ocmo.evaluate import progressive
 
 DELAY = 1_000
+JOB_COLUMNS = "batch job", "its scores under our rule"
 
 
 def f1_of(model, data, **timing):
@@ -28,6 +29,11 @@ def f1_of(model, data, **timing):
 
 def f1(y, alerts):
     return 2 * (y & alerts).sum() / (y.sum() + alerts.sum())
+
+
+def f1_under_our_rule(scores, data, **timing):
+    """The F1 of another model's scores when our rule sets their threshold. `data` has labels and times."""
+    return f1_of(cpe.Precomputed("score"), data.assign(score=scores), **timing)
 
 
 def timed(call):
@@ -45,10 +51,11 @@ def late(folder):
         job, job_time = timed(lambda: batch_job(X, y, np.arange(len(y)), np.arange(len(y)) + DELAY))
         ours, our_time = timed(lambda: f1_of(cpe.Boosted(), (X, y), delay=DELAY))
         others = (f1_of(model(), (X, y), delay=DELAY) for model in (cpe.Network, cpe.Logistic))
-        return name, ours, f1(y, job), *others, our_time / job_time
+        ruled = f1_under_our_rule(job.scores, pd.DataFrame({"label": y}), target="label", delay=DELAY)
+        return name, ours, f1(y, job.alerts), ruled, *others, our_time / job_time
 
     warm()
-    header = ["stream", "Boosted", "batch job", "Network", "Logistic", "CPU time, Boosted / batch job"]
+    header = ["stream", "Boosted", *JOB_COLUMNS, "Network", "Logistic", "CPU time, Boosted / batch job"]
     print_table(
         "F1 with labels 1,000 rows late",
         header,
@@ -81,9 +88,10 @@ def tables(folder):
         ours, *others = (
             f1_of(model(), frame, **timing) for model in (cpe.Boosted, cpe.Network, cpe.Logistic)
         )
-        return name, ours, f1(y, job), *others
+        ruled = f1_under_our_rule(job.scores, frame[list(timing.values())], **timing)
+        return name, ours, f1(y, job.alerts), ruled, *others
 
-    header = ["table", "Boosted", "batch job", "Network", "Logistic"]
+    header = ["table", "Boosted", *JOB_COLUMNS, "Network", "Logistic"]
     print_table("F1 on event tables with their true delays", header, with_mean(map(row, datasets.TABLES)))
 
 

@@ -74,6 +74,12 @@ def retrained(X, y):
     return decisions
 
 
+def print_columns(title, header, rows, columns):
+    """Print a table again, with only its first column and these."""
+    kept = [0, *map(header.index, columns)]
+    print_table(title, [header[i] for i in kept], ([row[i] for i in kept] for row in rows))
+
+
 def classes(folder):
     def figures(name, seed):
         X, y = class_set(folder, name, seed)
@@ -95,9 +101,13 @@ def classes(folder):
         """Shuttle has classes of a dozen rows, so one shuffle says little."""
         return name, *np.mean([figures(name, seed) for seed in range(3)], axis=0)
 
-    ways = "OMMA", "argmax", f"{DELAY} rows late"
-    header = ["set", "Logistic", *ways, "Boosted", *ways, "river one-vs-rest", "river forest", "LightGBM"]
-    print_table("Many classes: macro F1", header, with_mean(map(row, CLASS_SETS)))
+    ways = "", ", OMMA", ", argmax", f", {DELAY} rows late"
+    own = [model + way for model in ("Logistic", "Boosted") for way in ways]
+    header = ["set", *own, "river one-vs-rest", "river forest", "LightGBM"]
+    rows = with_mean(map(row, CLASS_SETS))
+    print_table("Many classes: macro F1", header, rows)
+    alike = "Logistic, argmax", "Boosted, argmax", "LightGBM"
+    print_columns("Like for like, each takes the likeliest class: macro F1", header, rows, alike)
 
 
 def labels(folder):
@@ -118,9 +128,10 @@ def labels(folder):
 
     header = ["set", "Logistic", "OMMA", "cut at 0.5", f"{DELAY} rows late", "river", "LightGBM"]
     for average in "macro", "micro":
-        print_table(
-            f"Many labels: {average} F1", header, with_mean(row(name, average) for name in LABEL_SETS)
-        )
+        rows = with_mean(row(name, average) for name in LABEL_SETS)
+        print_table(f"Many labels: {average} F1", header, rows)
+        alike = "cut at 0.5", "river", "LightGBM"
+        print_columns(f"Like for like, each cuts at 0.5: {average} F1", header, rows, alike)
 
 
 def two(folder):
