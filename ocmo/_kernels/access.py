@@ -6,27 +6,27 @@ hold, these functions keep every access inside the table.
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
 from ocmo._kernels import step
 from ocmo._kernels.hashing import hash_column
 from ocmo._kernels.intrinsics import float64, uint64
 
+Slots = np.ndarray | None
+
 # In a row with this field, the table leaves 1 + the hash of a named feature for `take_key_hash`.
 KEY_HASH = ("key_hash", "i8")
 
 
 @step
-def row_length(table: np.ndarray, slots: Any, values: np.ndarray) -> int:
+def row_length(table: np.ndarray, slots: Slots, values: np.ndarray) -> int:
     if slots is None:
         return min(len(values), len(table))
     return min(len(values), len(slots))
 
 
 @step
-def slot_at(table: np.ndarray, slots: Any, k: int) -> np.uint64:
+def slot_at(table: np.ndarray, slots: Slots, k: int) -> np.uint64:
     """Unsigned, which spares numba's check for a negative index and clamps -1 to the spare row."""
     if slots is None:
         return uint64(k)

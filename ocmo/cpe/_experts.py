@@ -8,12 +8,11 @@ of the features does not show.
 from __future__ import annotations
 
 import math
-from typing import Any
 
 import numpy as np
 
 from ocmo._kernels import Record, lanes, step
-from ocmo._kernels.access import entry_at, row_length, slot_at
+from ocmo._kernels.access import Slots, entry_at, row_length, slot_at
 from ocmo._kernels.lanes import Lanes
 from ocmo._kernels.records import Fields, doubles
 from ocmo.cpe._scaling import SCALING, is_informative, standardised
@@ -28,12 +27,15 @@ _N_EXPERTS = 2 * LEARNERS
 
 _DAMPING = 0.3  # Keeps a feature's first small gradient from causing a full step.
 _RECENCY = 2.0  # An average weighs a feature's n-th update by about n to this power.
-# The trust that is shared out at each event, so that no expert is written off: the first over the
-# number of events, and never less than the second.
-_EARLY_SHARE, _MIN_SHARE = 0.01, 1e-6
-# These keep every product finite, and the sum of the likelihoods above zero.
-_MAX_RELATIVE_WEIGHT, _MAX_EVIDENCE, _MAX_MARGIN = 1e4, 20.0, 30.0
-_BINS, _BINS_PER_UNIT = 256, 8.0  # Of log odds.
+# Some trust is shared out at each event, so that no expert is written off.
+_EARLY_SHARE = 0.01  # Over the number of events.
+_MIN_SHARE = 1e-6  # The least, however long the stream.
+_MAX_RELATIVE_WEIGHT = 1e4  # Keeps every product finite.
+_MAX_EVIDENCE = 20.0  # In events. Keeps the sum of the likelihoods above zero.
+_MAX_MARGIN = 30.0  # In log odds. Keeps each likelihood above zero.
+_BINS = 256  # In the histogram of steady margins, which is centred on zero.
+_BINS_PER_UNIT = 8.0  # Of log odds.
+_SCORES_PER_BIN = 4  # A bin is read as this many scores, so that a cut can fall inside it.
 
 
 def _per_learner(dtype: str, *names: str) -> Fields:
@@ -51,13 +53,14 @@ MEMO: Fields = _per_learner("f4", "served_latest", "served_averaged")
 
 
 @step
-def margins(state: Record, table: np.ndarray, slots: Any, values: np.ndarray) -> tuple[Lanes, Lanes, float]:
+def margins(state: Record, table: np.ndarray, slots: Slots, values: np.ndarray) -> tuple[Lanes, Lanes, float]:
     """The margins of the learners and of their averages, and the standardised row's squared length."""
     latest = lanes.double(lanes.load(state.intercepts))
     averaged = lanes.double(lanes.load(state.intercept_averages))
     squared_norm = 1.0
     for k in range(row_length(table, slots, values)):
-        row, value = table[slot_at(table, slots, k)], entry_at(values, k)
+        row = table[slot_at(table, slots, k)]
+        value = entry_at(values, k)
         if is_informative(row, value):
             z = standardised(row, value)
             latest += z * lanes.double(lanes.load(row.weights))
@@ -86,9 +89,8 @@ def steady_margin(state: Record, averaged: Lanes) -> float:
 def count_steady(state: Record, margin: float, positive: bool, weight: float) -> None:
     """Later events count for more, as they do in the averages."""
     position = margin * _BINS_PER_UNIT + _BINS / 2
-    state.steady_counts[int(min(position, _BINS - 1)) if position > 0 else 0, int(positive)] += (
-        weight * state.events
-    )
+    k = int(min(position, _BINS - 1)) if position > 0 else 0
+    state.steady_counts[k, int(positive)] += weight * state.events
 
 
 @step
@@ -129,31 +131,40 @@ def move_trust(state: Record, likelihood: Lanes, average_likelihood: Lanes) -> N
 def judge(state: Record, latest: Lanes, averaged: Lanes, positive: bool, weight: float) -> Lanes:
     """Move trust to the experts that predicted the label. Returns each learner's weighted error."""
     sign = 1.0 if positive else -1.0
-    odds, average_odds = _odds_against(latest, sign), _odds_against(averaged, sign)
-    likelihood, average_likelihood = _likelihood(odds, weight), _likelihood(average_odds, weight)
+    odds = _odds_against(latest, sign)
+    average_odds = _odds_against(averaged, sign)
+    likelihood = _likelihood(odds, weight)
+    average_likelihood = _likelihood(average_odds, weight)
     steady = (lanes.load(state.steady_trust) + _share(state) / state.events) * average_likelihood
     lanes.store(state.steady_trust, steady * (1 / lanes.total(steady)))
     if state.has_memo:  # A quick expert shines on a label that it gets at once, so judge what was served.
-        likelihood = _likelihood(_odds_against(lanes.double(lanes.load(state.served_latest)), sign), weight)
-        average_likelihood = _likelihood(
-            _odds_against(lanes.double(lanes.load(state.served_averaged)), sign), weight
-        )
+        served_latest = lanes.double(lanes.load(state.served_latest))
+        served_averaged = lanes.double(lanes.load(state.served_averaged))
+        likelihood = _likelihood(_odds_against(served_latest, sign), weight)
+        average_likelihood = _likelihood(_odds_against(served_averaged, sign), weight)
     move_trust(state, likelihood, average_likelihood)
     return lanes.single(sign * weight * odds / (1.0 + odds))
 
 
 @step
-def descend(weights: Any, squares: Any, pulls: Lanes, rates: Any, retention: Any, damping: float) -> Lanes:
-    """One AdaGrad step on a field of weights. Returns the new weights."""
-    summed = lanes.load(squares) * retention + pulls * pulls
-    moved = lanes.load(weights) + rates * pulls / lanes.sqrt(summed + damping)
+def descend(
+    weights: np.ndarray,
+    squares: np.ndarray,
+    gradients: Lanes,
+    rates: Lanes | float,
+    retention: Lanes | float,
+    damping: float,
+) -> Lanes:
+    """One AdaGrad step along the gradients of the log likelihood. Returns the new weights."""
+    summed = lanes.load(squares) * retention + gradients * gradients
+    moved = lanes.load(weights) + rates * gradients / lanes.sqrt(summed + damping)
     lanes.store(squares, summed)
     lanes.store(weights, moved)
     return moved
 
 
 @step
-def _follow(averages: Any, weights: Lanes, updates: float) -> None:
+def _update_average(averages: np.ndarray, weights: Lanes, updates: float) -> None:
     average = lanes.load(averages)
     lanes.store(averages, average + (weights - average) * ((_RECENCY + 1) / (_RECENCY + updates)))
 
@@ -167,9 +178,8 @@ def feature_rates(squared_norm: float) -> Lanes:
 @step
 def teach_feature(row: Record, z: float, errors: Lanes, rates: Lanes) -> None:
     retention = lanes.single(lanes.constant(_RETENTION))
-    _follow(
-        row.averages, descend(row.weights, row.squares, errors * z, rates, retention, _DAMPING), row.count
-    )
+    moved = descend(row.weights, row.squares, errors * z, rates, retention, _DAMPING)
+    _update_average(row.averages, moved, row.count)
 
 
 @step
@@ -177,7 +187,7 @@ def teach_intercepts(state: Record, errors: Lanes) -> None:
     rates = lanes.single(lanes.constant(_INTERCEPT_RATES))
     retention = lanes.single(lanes.constant(_INTERCEPT_RETENTION))
     moved = descend(state.intercepts, state.intercept_squares, errors, rates, retention, _DAMPING)
-    _follow(state.intercept_averages, moved, state.events)
+    _update_average(state.intercept_averages, moved, state.events)
 
 
 def mixed_weights(state: Record, rows: np.ndarray) -> np.ndarray:
@@ -191,5 +201,6 @@ def mixed_intercept(state: Record) -> float:
 
 def steady_scores(state: Record) -> tuple[np.ndarray, np.ndarray]:
     """A fine grid of scores, and the weight of negatives and of positives at each."""
-    margins = ((np.arange(4 * _BINS) + 0.5) / 4 - _BINS / 2) / _BINS_PER_UNIT
-    return 1 / (1 + np.exp(-margins)), np.repeat(state["steady_counts"], 4, axis=0)
+    positions = (np.arange(_SCORES_PER_BIN * _BINS) + 0.5) / _SCORES_PER_BIN
+    margins = (positions - _BINS / 2) / _BINS_PER_UNIT
+    return 1 / (1 + np.exp(-margins)), np.repeat(state["steady_counts"], _SCORES_PER_BIN, axis=0)

@@ -8,7 +8,6 @@ Spread is the mean absolute deviation, which cannot overflow and gives less to a
 from __future__ import annotations
 
 import math
-from typing import Any
 
 import numpy as np
 
@@ -26,22 +25,41 @@ SCALING: Fields = [
     ("changes", "i1"),  # How many more values have differed from the last than have repeated it.
 ]
 
-_MAX_STANDARDISED, _SENTINEL_DISTANCE = 8.0, 16.0  # In units.
-# In units: how hard a value beyond that pulls on the statistics; and one that follows another, unlike it.
-_OUTLIER_PULL, _SHIFT_PULL = 2.0, 32.0
-_MEMORY = 10_000.0  # In values.
+# In units.
+_MAX_STANDARDISED = 8.0  # A value further out is an outlier, and is clipped.
+_SENTINEL_DISTANCE = 16.0  # A value further out may be a code for a missing one.
+_OUTLIER_PULL = 2.0  # An outlier moves the statistics as a value this far out would.
+_SHIFT_PULL = 32.0  # Likewise one that follows another, unlike it, which suggests a new level.
+_MAX_DEVIATION = 1e30  # Fits single precision.
 _SPREAD_TO_UNIT = 1.25  # Makes the unit of a Gaussian its standard deviation.
-_MIN_EVIDENCE = 10.0  # In values.
-_PROBATION = 50  # A feature that is centred after this many values stays so.
-_DENSE_SHARE, _DENSE_SHARE_WITH_ZEROS = 0.9, 0.25
-# A measurement with gaps is centred at this offset, in spreads, and these shares: if beyond ±1, and if not.
-_OFFSET, _MEASURED_SHARE, _SMALL_MEASURED_SHARE = 4.0, 0.1, 0.5
-_LARGE_OFFSET = 100.0
-# A smaller value that hardly varies is a flag in a normalised row, whose presence is what it says.
+
+# In values.
+_MEMORY = 10_000.0  # The statistics are means over about this many.
+_MIN_EVIDENCE = 10.0  # Fewer do not show how dense a feature is, or how large its offset.
+_PROBATION = 50  # A feature that is centred after this many stays so.
+
+# When a feature is centred. Shares are of all events, and offsets are in spreads.
+_DENSE_SHARE = 0.9  # It is nearly always there.
+_DENSE_SHARE_WITH_ZEROS = 0.25  # Its zeros are spelt out, so that leaving them alone saves nothing.
+_OFFSET = 4.0  # It is a measurement with gaps, this far from zero.
+_MEASURED_SHARE = 0.1  # A measurement beyond ±1 is there this often.
+_SMALL_MEASURED_SHARE = 0.5  # A smaller one could be a word's weight, and must be there more often.
+_LARGE_OFFSET = 100.0  # It is anything else, this far from zero.
+# In raw units. A smaller value that hardly varies is a flag in a normalised row, whose presence is its news.
 _LEAST_OFFSET = 10.0
+
 # A number that drifts slowly would stand in for the intercept. It counts in full after so many sweeps.
 _FULL_SWEEPS = 32
-_TINY_STEP, _TINY_RUN = 0.02, 3
+
+# The signs that an early outlier has set the scale.
+_TINY_STEP = 0.02  # In units: a difference between two values that is too small to learn from.
+_TINY_VALUE = 1e-6  # In units: a value so small that its differences are lost in rounding.
+_TINY_RUN = 3  # After this many in a row the statistics start again.
+
+# Codes for a missing value.
+_LEAST_SENTINEL = 99  # A single 9 is too often meant.
+_SENTINEL_LIMIT = 1e15  # From about here a double cannot tell a row of nines from a power of ten.
+_LEAST_BINARY_SENTINEL = 2**15  # The end of a 16-bit integer. 255 is too often meant.
 
 
 @step
@@ -59,10 +77,11 @@ def is_informative(row: Record, value: float) -> bool:
 def _is_sentinel(value: float) -> bool:
     """Whether a value is spelt like the -999, 9999.9 or 65535 that stand for a missing one."""
     size = abs(value)
-    if not 99 <= size < 1e15:
+    if not _LEAST_SENTINEL <= size < _SENTINEL_LIMIT:
         return False
-    ten, two = 10.0 ** math.ceil(math.log10(size)), 2.0 ** math.ceil(math.log2(size))
-    return ten - 1 <= size < ten or (size >= two - 1 and two >= 2**15)
+    ten = 10.0 ** math.ceil(math.log10(size))
+    two = 2.0 ** math.ceil(math.log2(size))
+    return ten - 1 <= size < ten or (size >= two - 1 and two >= _LEAST_BINARY_SENTINEL)
 
 
 @step
@@ -73,12 +92,11 @@ def standardised(row: Record, value: float) -> float:
     deviation = value - row.mean if row.sweeps > 0 else value
     z = deviation / unit
     if abs(z) > _MAX_STANDARDISED:
-        z = (
-            0.0
-            if abs(z) > _SENTINEL_DISTANCE and _is_sentinel(value)
-            else math.copysign(_MAX_STANDARDISED, z)
-        )
-    return z * row.sweeps / _FULL_SWEEPS if 0 < row.sweeps < _FULL_SWEEPS and row.count > _PROBATION else z
+        is_missing = abs(z) > _SENTINEL_DISTANCE and _is_sentinel(value)
+        z = 0.0 if is_missing else math.copysign(_MAX_STANDARDISED, z)
+    if 0 < row.sweeps < _FULL_SWEEPS and row.count > _PROBATION:
+        return z * row.sweeps / _FULL_SWEEPS
+    return z
 
 
 @step
@@ -93,30 +111,38 @@ def _should_centre(row: Record, events: float) -> bool:
         return False
     offset = abs(row.mean)
     is_measured = row.changes > 0 and share >= (_MEASURED_SHARE if offset > 1 else _SMALL_MEASURED_SHARE)
-    return offset > (_OFFSET * row.spread if is_measured else max(_LARGE_OFFSET * row.spread, _LEAST_OFFSET))
+    if is_measured:
+        return offset > _OFFSET * row.spread
+    return offset > max(_LARGE_OFFSET * row.spread, _LEAST_OFFSET)
 
 
 @step
-def _deviation(row: Record, value: float) -> Any:
+def _deviation(row: Record, value: float) -> np.float32:
     unit = _unit(row)
-    return np.float32(min(max((value - row.mean) / unit, -1e30), 1e30) if unit > 0 else 0.0)
+    return np.float32(
+        min(max((value - row.mean) / unit, -_MAX_DEVIATION), _MAX_DEVIATION) if unit > 0 else 0.0
+    )
 
 
 @step
 def _is_dwarfed(row: Record, value: float, change: float) -> bool:
     """Whether an early outlier has set a scale on which all the other values look alike."""
     row.changes += 1 if change > 0 else -1
-    is_tiny = row.sweeps > 0 and (0 < change < _TINY_STEP or 0 < abs(value) < 1e-6 * _unit(row))
+    is_tiny = row.sweeps > 0 and (0 < change < _TINY_STEP or 0 < abs(value) < _TINY_VALUE * _unit(row))
     row.tiny_steps = row.tiny_steps + 1 if is_tiny else 0
     return row.tiny_steps >= _TINY_RUN
 
 
 @step
-def _follow(row: Record, value: float, events: float) -> None:
-    now, last = _deviation(row, value), row.last_deviation
+def _update_statistics(row: Record, value: float, events: float) -> None:
+    now = _deviation(row, value)
+    last = row.last_deviation
     if row.count <= _PROBATION and _is_dwarfed(row, value, abs(now - last)):
-        row.mean, row.spread, row.last_deviation = value, 0.0, 0.0
-        row.restarted_at, row.tiny_steps = row.count - 1, 0
+        row.mean = value
+        row.spread = 0.0
+        row.last_deviation = 0.0
+        row.restarted_at = row.count - 1
+        row.tiny_steps = 0
         return
     deviation = value - row.mean
     if abs(now) > _MAX_STANDARDISED:  # A stray value comes alone or repeats itself, and a new level does not.
@@ -143,9 +169,10 @@ def observe(row: Record, value: float, events: float) -> bool:
         return False
     row.count += np.float32(1)
     if row.count == 1:
-        row.mean, row.first_event = value, events
+        row.mean = value
+        row.first_event = events
     elif value != row.mean or row.spread > 0:
-        _follow(row, value, events)
+        _update_statistics(row, value, events)
     elif row.count <= _PROBATION:
         row.changes -= 1
     return True

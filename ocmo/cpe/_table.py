@@ -27,9 +27,12 @@ from ocmo.base.rows.values import Moment, as_mapping, plain_value
 
 # Columns past this size get named slots, so one stray index allocates nothing of its size.
 _MAX_DIRECT_BYTES = 2**30
-_MAX_SPARSITY = 16
-_CACHE_LINE = 64
-_MOST_RECENT = 2**18
+_MAX_SPARSITY = 16  # So do columns of which fewer than one in this many are in use.
+_CACHE_LINE = 64  # In bytes.
+_MOST_RECENT = 2**18  # Bounds the cache of recently met keys, in entries.
+_RECENT_PER_KEY = 4  # Keeps collisions in that cache rare.
+_LEAST_GROWTH = 16  # In rows.
+_LEAST_GROWTH_DIVISOR = 16  # A wide table grows by at least this part, so that it is seldom copied.
 
 # (starts, slots, values), as in a CSR matrix.
 SparseRows = tuple[np.ndarray, np.ndarray, np.ndarray]
@@ -78,14 +81,17 @@ class FeatureTable:
 
     def _adopt(self, rows: np.ndarray) -> None:
         self.rows = rows
-        n_pairs = min(4 << len(self._named).bit_length(), _MOST_RECENT) * (len(self._named) > CACHED_FEATURES)
+        n_pairs = 0
+        if len(self._named) > CACHED_FEATURES:
+            n_pairs = min(_RECENT_PER_KEY << len(self._named).bit_length(), _MOST_RECENT)
         recent = np.zeros(2 * n_pairs, np.int64)
         self.layout = (rows, self._named, self._categories, self._n_hashes, self.hashed, recent)
 
     def _add(self, key: Hashable, category: str | None) -> int:
         slot = self._next_slot
         if slot + 1 >= len(self.rows):
-            grown = _zero_rows(slot + max(16, slot - self._n_direct, slot // 16), self._row_type)
+            growth = max(_LEAST_GROWTH, slot - self._n_direct, slot // _LEAST_GROWTH_DIVISOR)
+            grown = _zero_rows(slot + growth, self._row_type)
             _words(grown)[: len(self.rows)] = _words(self.rows)
             self._adopt(grown)
         if category is None:
@@ -152,7 +158,9 @@ class FeatureTable:
         """Make room for `width` direct columns, or leave those that would not fit to be named."""
         if self.hashed or not self._n_direct < width <= self._max_direct:
             return
-        old_rows, old_direct, features = self.rows, self._n_direct, list(self._named_features())
+        old_rows = self.rows
+        old_direct = self._n_direct
+        features = list(self._named_features())
         self._reset(min(max(width, old_direct + old_direct // 4), self._max_direct), len(features))
         _words(self.rows)[:old_direct] = _words(old_rows)[:old_direct]
         slots = [self.slot(key, category, grow=True) for key, category, _ in features]
@@ -191,7 +199,9 @@ class FeatureTable:
         for key in batch.dated():
             _leave_out(key)
         batch = batch.without_dates()
-        codes, features, used = batch.matrix.columns, batch.features, batch.used()
+        codes = batch.matrix.columns
+        features = batch.features
+        used = batch.used()
         slots = np.empty(len(features), dtype=np.int32)
         slots[used] = [self.slot(*features[code], grow=grow) for code in used.tolist()]
         return batch.matrix.starts, read_only(slots.take(codes)), batch.matrix.values
@@ -201,16 +211,17 @@ class FeatureTable:
 
         The result does not depend on whether a column arrived in a dict or in an array.
         """
-        rows, n_direct = self.rows, self._n_direct
+        rows = self.rows
+        n_direct = self._n_direct
         used = np.asarray(_words(rows).any(axis=1))
         if self._keeps_hashes:
             used &= rows["key_hash"] == 0
         direct = np.flatnonzero(used[:n_direct])
-        features = [
-            feature for feature in self._named_features() if feature[2] < len(used) and used[feature[2]]
-        ]
-        numbered, named = [], []
-        for key, category, slot in features:
+        numbered = []
+        named = []
+        for key, category, slot in self._named_features():
+            if slot >= len(used) or not used[slot]:
+                continue
             column = as_column(key) if category is None else None
             if column is None:
                 named.append(((key, category), slot))
@@ -230,9 +241,8 @@ class FeatureTable:
     def export(self) -> dict[str, Any]:
         columns, named, rows = self.learned()
         # Sorted, so that the same model has the same state in whatever order its features came.
-        order = sorted(
-            range(len(named)), key=[(stable_text(key), category or "") for key, category in named].__getitem__
-        )
+        spellings = [(stable_text(key), category or "") for key, category in named]
+        order = sorted(range(len(named)), key=spellings.__getitem__)
         named = [named[position] for position in order]
         _words(rows)[len(columns) :] = _words(rows)[len(columns) :][order]
         return {

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ocmo._kernels import Record, step
-from ocmo._kernels.access import row_length, slot_at, value_at
+from ocmo._kernels.access import Slots, row_length, slot_at, value_at
 from ocmo._kernels.records import doubles
 from ocmo.base.links import sigmoid
 from ocmo.common.checks import Setting, integer, number
@@ -16,34 +16,36 @@ from ocmo.cpe.kernels import LearnerKernels
 
 
 @step
-def _margins(state: Record, table: np.ndarray, slots: Any, values: np.ndarray) -> tuple[float, float]:
+def _margins(state: Record, table: np.ndarray, slots: Slots, values: np.ndarray) -> tuple[float, float]:
     """The margins of the latest weights and of the averaged ones."""
     latest, summed = quick_margins(state, table, slots, values)
     return latest, summed / state.averaged if state.averaged > 0 else latest
 
 
 @step
-def _score(state: Record, table: np.ndarray, slots: Any, values: np.ndarray) -> float:
-    return sigmoid(_margins(state, table, slots, values)[1])
+def _score(state: Record, table: np.ndarray, slots: Slots, values: np.ndarray) -> float:
+    _, averaged = _margins(state, table, slots, values)
+    return sigmoid(averaged)
 
 
 @step
 def _learn(
-    state: Record, table: np.ndarray, slots: Any, values: np.ndarray, positive: bool, weight: float
+    state: Record, table: np.ndarray, slots: Slots, values: np.ndarray, positive: bool, weight: float
 ) -> float:
     latest, averaged = _margins(state, table, slots, values)
     state.events += 1
     rate = weight * state.learning_rate / math.sqrt(state.events)
-    pull = rate * (positive - sigmoid(latest))
+    update = rate * (positive - sigmoid(latest))
     state.scale /= 1 + rate * state.l2
     fold_small_scale(state, table)
-    raw_pull = pull / state.scale
-    offset_pull = raw_pull * state.scale_sum
+    raw_update = update / state.scale
+    offset_update = raw_update * state.scale_sum
     for k in range(row_length(table, slots, values)):
-        row, value = table[slot_at(table, slots, k)], value_at(values, k)
-        row.raw += raw_pull * value
-        row.offset -= offset_pull * value
-    state.intercept += pull
+        row = table[slot_at(table, slots, k)]
+        value = value_at(values, k)
+        row.raw += raw_update * value
+        row.offset -= offset_update * value
+    state.intercept += update
     if state.events > state.average_after:
         state.averaged += 1
         state.scale_sum += state.scale

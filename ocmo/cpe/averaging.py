@@ -5,23 +5,27 @@ A feature's weight is `scale * raw`, and the sum of its iterates `offset + scale
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Callable
 
 import numpy as np
 
 from ocmo._kernels import Record, step, vector_step
-from ocmo._kernels.access import row_length, slot_at, value_at
+from ocmo._kernels.access import Slots, row_length, slot_at, value_at
 
 # Below this scale the sum loses digits, so it is folded into the rows: once in a great many events.
 _SMALLEST_SCALE = 1e-6
 
+_Margins = Callable[[Record, np.ndarray, Slots, np.ndarray], tuple[float, float]]
 
-def _margins_step(as_step: Any) -> Any:
-    def margins(state: Record, table: np.ndarray, slots: Any, values: np.ndarray) -> tuple[float, float]:
+
+def _margins_step(as_step: Callable[[_Margins], _Margins]) -> _Margins:
+    def margins(state: Record, table: np.ndarray, slots: Slots, values: np.ndarray) -> tuple[float, float]:
         """The margin of the latest weights, and the sum of the margins of all iterates."""
-        raw = offset = 0.0
+        raw = 0.0
+        offset = 0.0
         for k in range(row_length(table, slots, values)):
-            row, value = table[slot_at(table, slots, k)], value_at(values, k)
+            row = table[slot_at(table, slots, k)]
+            value = value_at(values, k)
             raw += row.raw * value
             offset += row.offset * value
         return state.scale * raw + state.intercept, offset + state.scale_sum * raw + state.intercept_sum
@@ -31,7 +35,8 @@ def _margins_step(as_step: Any) -> Any:
 
 
 # The second may round a dense row's sums otherwise than a sparse one's.
-margins, quick_margins = _margins_step(step), _margins_step(vector_step)
+margins = _margins_step(step)
+quick_margins = _margins_step(vector_step)
 
 
 @step
@@ -43,4 +48,5 @@ def fold_small_scale(state: Record, table: np.ndarray) -> None:
         if row.raw != 0:
             row.offset += state.scale_sum * row.raw
             row.raw *= state.scale
-    state.scale, state.scale_sum = 1.0, 0.0
+    state.scale = 1.0
+    state.scale_sum = 0.0

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ocmo._kernels import Record, step
-from ocmo._kernels.access import entry_at, is_spare, row_length, slot_at
+from ocmo._kernels.access import Slots, entry_at, is_spare, row_length, slot_at
 from ocmo.base.links import sigmoid
 from ocmo.cpe import _experts as experts
 from ocmo.cpe._scaling import centres_and_units, observe, standardised
@@ -15,7 +15,7 @@ from ocmo.cpe.kernels import LearnerKernels
 
 
 @step
-def _score(state: Record, table: np.ndarray, slots: Any, values: np.ndarray) -> float:
+def _score(state: Record, table: np.ndarray, slots: Slots, values: np.ndarray) -> float:
     latest, averaged, _ = experts.margins(state, table, slots, values)
     experts.remember(state, latest, averaged)
     return sigmoid(experts.mixed(state, latest, averaged))
@@ -23,7 +23,7 @@ def _score(state: Record, table: np.ndarray, slots: Any, values: np.ndarray) -> 
 
 @step
 def _learn(
-    state: Record, table: np.ndarray, slots: Any, values: np.ndarray, positive: bool, weight: float
+    state: Record, table: np.ndarray, slots: Slots, values: np.ndarray, positive: bool, weight: float
 ) -> float:
     latest, averaged, squared_norm = experts.margins(state, table, slots, values)
     probability = sigmoid(experts.mixed(state, latest, averaged))
@@ -32,7 +32,8 @@ def _learn(
     errors = experts.judge(state, latest, averaged, positive, weight)
     rates = experts.feature_rates(squared_norm)
     for k in range(row_length(table, slots, values)):
-        slot, value = slot_at(table, slots, k), entry_at(values, k)
+        slot = slot_at(table, slots, k)
+        value = entry_at(values, k)
         row = table[slot]
         if not is_spare(table, slot) and observe(row, value, state.events):
             experts.teach_feature(row, standardised(row, value), errors, rates)
@@ -97,7 +98,8 @@ class Logistic(SelfTuning):
     @property
     def intercept(self) -> float:
         """The log odds when every feature is zero."""
-        state, (_, _, rows) = self._states[0], self._table.learned()
+        state = self._states[0]
+        _, _, rows = self._table.learned()
         centres, units = centres_and_units(rows)
         return experts.mixed_intercept(state) - float(experts.mixed_weights(state, rows) @ (centres / units))
 

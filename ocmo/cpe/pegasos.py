@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from ocmo._kernels import Record, step, vector_step
-from ocmo._kernels.access import row_length, slot_at, value_at
+from ocmo._kernels.access import Slots, row_length, slot_at, value_at
 from ocmo.base.links import sigmoid
 from ocmo.common.checks import Setting, choice, number
 from ocmo.cpe.compiled import CompiledLearner
@@ -25,9 +25,10 @@ def _dense_dot(table: np.ndarray, values: np.ndarray) -> float:
 
 
 @step
-def _sparse_dot(table: np.ndarray, slots: Any, values: np.ndarray) -> float:
+def _sparse_dot(table: np.ndarray, slots: Slots, values: np.ndarray) -> float:
     # Two scalar sums: they overlap, and beat the gather instructions that a vector loop would use.
-    even = odd = 0.0
+    even = 0.0
+    odd = 0.0
     length = row_length(table, slots, values)
     for k in range(0, length - 1, 2):
         even += table[slot_at(table, slots, k)].sum * value_at(values, k)
@@ -38,34 +39,34 @@ def _sparse_dot(table: np.ndarray, slots: Any, values: np.ndarray) -> float:
 
 
 @step
-def _margin(state: Record, table: np.ndarray, slots: Any, values: np.ndarray) -> float:
+def _margin(state: Record, table: np.ndarray, slots: Slots, values: np.ndarray) -> float:
     dot = _dense_dot(table, values) if slots is None else _sparse_dot(table, slots, values)
     return (dot + state.intercept_sum) / (state.l2 * state.weight_seen) if state.weight_seen > 0 else 0.0
 
 
 @step
-def _score(state: Record, table: np.ndarray, slots: Any, values: np.ndarray) -> float:
+def _score(state: Record, table: np.ndarray, slots: Slots, values: np.ndarray) -> float:
     margin = _margin(state, table, slots, values)
     return platt_score(state, margin) if state.hinge else sigmoid(margin)
 
 
 @step
 def _learn(
-    state: Record, table: np.ndarray, slots: Any, values: np.ndarray, positive: bool, weight: float
+    state: Record, table: np.ndarray, slots: Slots, values: np.ndarray, positive: bool, weight: float
 ) -> float:
     margin = _margin(state, table, slots, values)
     if state.hinge:
         probability = platt_learn(state, margin, positive, weight)
         sign = 1.0 if positive else -1.0
-        pull = weight * sign if sign * margin < 1 else 0.0
+        update = weight * sign if sign * margin < 1 else 0.0
     else:
         probability = sigmoid(margin)
-        pull = weight * (positive - probability)
+        update = weight * (positive - probability)
     state.weight_seen += weight
-    if pull != 0:
-        state.intercept_sum += pull
+    if update != 0:
+        state.intercept_sum += update
         for k in range(row_length(table, slots, values)):
-            table[slot_at(table, slots, k)].sum += pull * value_at(values, k)
+            table[slot_at(table, slots, k)].sum += update * value_at(values, k)
     return probability
 
 

@@ -10,7 +10,11 @@ LATENESS: Fields = [("labels_seen", "i8"), *doubles("lag", "opening_score")]
 
 # A memo is `labels_seen` at the decision, and below it a bit for each candidate's vote.
 VOTE_BITS = 8
-_LATE, _LAG_MEMORY, _UNTRAINED_LABELS = 4, 256, 256  # In labels.
+
+# In labels.
+_LATE = 4  # A shorter lag is as good as none.
+_LAG_MEMORY = 256  # The lag is a mean over about this many.
+_UNTRAINED_LABELS = 256  # After this many, the opening score is taken for a real one.
 
 
 @step

@@ -16,18 +16,20 @@ from ocmo.thresholds._sketch import HALF_LIVES, NEGATIVE, POSITIVE
 # The memory whose odds are corrected.
 TRACKED = 3
 
-_RUNGS, _RUNG_HEIGHT = 16, 0.5  # In log odds.
+_RUNGS = 16  # A power of two, for the lanes.
+_RUNG_HEIGHT = 0.5  # In log odds.
 UNCHANGED = _RUNGS // 2
 _OFFSETS = tuple(float(rung - UNCHANGED) for rung in range(_RUNGS))
 _FACTORS = tuple(math.exp(_RUNG_HEIGHT * offset) for offset in _OFFSETS)
 
 ODDS: Fields = [("belief", "f8", (_RUNGS,))]
 
-_FEWEST_POSITIVES = 5
+_FEWEST_POSITIVES = 5  # With fewer, the histogram has no odds to correct.
 _JUMP_CHANCE = 5e-4  # For each expected positive.
 _NEIGHBOURS = 4  # One bin holds too few events to tell its odds, so this many on either side join in.
 _MAX_EVIDENCE = 8.0  # In events of typical weight.
 _MAX_MASS = 4 * HALF_LIVES[TRACKED]  # Likewise.
+_CLEAR_CHANGE = 0.75  # In rungs. Above a half, so that a belief between two rungs does not go to and fro.
 
 
 @step
@@ -36,11 +38,13 @@ def weigh(state: Record, k: int, positive: bool, weight: float, usual: float) ->
     if state.positives < _FEWEST_POSITIVES:
         return
     unit = state.typical_weight
-    negatives, positives = (1 - usual) * unit, usual * unit
+    negatives = (1 - usual) * unit
+    positives = usual * unit
     for near in range(max(k - _NEIGHBOURS, 0), min(k + _NEIGHBOURS + 1, _sketch.bin_count(state))):
         negatives += state.mass[TRACKED, near, NEGATIVE]
         positives += state.mass[TRACKED, near, POSITIVE]
-    chance, factors = positives / (negatives + positives), lanes.constant(_FACTORS)
+    chance = positives / (negatives + positives)
+    factors = lanes.constant(_FACTORS)
     likelihood = (1.0 + (factors - 1.0) * int(positive)) / (factors * chance + (1 - chance))
     if weight != unit:
         likelihood = lanes.exp(lanes.log(likelihood) * min(weight / unit, _MAX_EVIDENCE))
@@ -64,9 +68,9 @@ def corrected(state: Record, price: float) -> float:
 def settle(state: Record) -> None:
     """Move a clear change from the belief into the memory, where new events then meet their like."""
     rung = _expected_rung(state)
-    if abs(rung) <= 0.75:
+    if abs(rung) <= _CLEAR_CHANGE:
         return
-    shift = int(math.copysign(math.ceil(abs(rung) - 0.75), rung))
+    shift = int(math.copysign(math.ceil(abs(rung) - _CLEAR_CHANGE), rung))
     for position in range(_RUNGS):
         target = position if shift > 0 else _RUNGS - 1 - position
         state.belief[target] = state.belief[target + shift] if 0 <= target + shift < _RUNGS else 0.0

@@ -9,14 +9,34 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
-_MOST_SEGMENTS, _MOST_INFORMATION = 100_000, 1000.0
-_MEMORY, _WARM_UP = 10_000, 100  # In labels.
+_MOST_SEGMENTS = 100_000  # Bounds the memory. The segment that has gone longest without a label is dropped.
+_MOST_INFORMATION = 1000.0  # Beyond it a segment's evidence fades, so that its offset can follow a drift.
+_MEMORY = 10_000  # In labels.
+_WARM_UP = 100  # In labels. Until then the slopes are too rough to judge a segment by.
 _PRIOR_EVENTS = 2.0  # A segment's mean starts as the common one, with this weight.
 _LUCK = 3.0  # In standard errors.
-_LEAST_SLOPE, _MOST_OFFSET, _MOST_WEIGHT = 0.2, 8.0, 100.0
+_LEAST_SLOPE = 0.2  # A shift is divided by the slope, and must stay modest where scores say little.
+_MOST_DEVIATIONS = 6.0  # Keeps one stray score from moving the slopes far.
+_MOST_OFFSET = 8.0  # In log odds.
+_MOST_MARGIN = 30.0  # In log odds. Keeps a probability off 0 and 1.
+_MOST_WEIGHT = 100.0  # Relative to the mean weight.
+
+
+class _Segment(NamedTuple):
+    """What is known of a segment. Evidence over information is its own offset."""
+
+    evidence: float = 0.0
+    information: float = 0.0
+    events: float = 0.0
+    mean: float = 0.0
+
+
+def _clipped(value: float, limit: float) -> float:
+    return min(max(value, -limit), limit)
 
 
 @dataclass(slots=True)
@@ -28,7 +48,7 @@ class Offsets:
     # Of the standardised score, of its segment's mean on top of that, and of 1. They follow Newton steps.
     slopes: np.ndarray = field(default_factory=lambda: np.array([1.0, 0.0, 0.0]))
     curvature: np.ndarray = field(default_factory=lambda: np.zeros((3, 3)))
-    # For each segment: evidence and information, whose ratio is its own offset; its count and mean score.
+    # The fields of each `_Segment`, as the plain list that is saved.
     by_segment: dict[str, list[float]] = field(default_factory=dict)
     # Over the segments, the sums of squared evidence, of information, and of squared information.
     sums: list[float] = field(default_factory=lambda: [0.0] * 3)
@@ -36,50 +56,66 @@ class Offsets:
     def _level_and_offset(self, segment: str) -> tuple[float, float]:
         if segment not in self.by_segment or self.variance <= 0:
             return 0.0, 0.0
-        (evidence, own, count, mean), (squares, information, spread) = self.by_segment[segment], self.sums
-        level = (mean - self.mean) / math.sqrt(self.variance) * count / (count + _PRIOR_EVENTS)
+        known = _Segment(*self.by_segment[segment])
+        squares, information, spread = self.sums
+        deviations = (known.mean - self.mean) / math.sqrt(self.variance)
+        level = deviations * known.events / (known.events + _PRIOR_EVENTS)
         excess = squares - information - _LUCK * math.sqrt(2 * max(spread, 0.0))
-        offset = evidence / (own + spread / excess) if excess > 0 and spread > 0 else 0.0
-        return min(max(level, -6.0), 6.0), min(max(offset, -_MOST_OFFSET), _MOST_OFFSET)
+        offset = 0.0
+        if excess > 0 and spread > 0:
+            offset = known.evidence / (known.information + spread / excess)
+        return _clipped(level, _MOST_DEVIATIONS), _clipped(offset, _MOST_OFFSET)
 
     def shift(self, segment: str) -> float:
         """What to add to a score of this segment."""
-        (level, offset), (slope, between, _) = self._level_and_offset(segment), self.slopes.tolist()
         if self.labels < _WARM_UP:
             return 0.0
+        level, offset = self._level_and_offset(segment)
+        slope, between, _ = self.slopes.tolist()
         return (between * level + offset) * math.sqrt(self.variance) / max(slope, _LEAST_SLOPE)
 
-    def _tally(self, entry: list[float], sign: float) -> None:
-        for position, term in enumerate([entry[0] ** 2, entry[1], entry[1] ** 2]):
+    def _tally(self, known: _Segment, sign: float) -> None:
+        for position, term in enumerate([known.evidence**2, known.information, known.information**2]):
             self.sums[position] += sign * term
+
+    def _remove(self, segment: str) -> _Segment:
+        known = _Segment(*self.by_segment.pop(segment, ()))
+        self._tally(known, -1)
+        return known
+
+    def _add_to_segment(self, segment: str, score: float, evidence: float, information: float) -> None:
+        old = self._remove(segment)
+        kept = min(_MOST_INFORMATION / max(old.information, 1.0), 1.0)
+        events = min(old.events + 1, _MEMORY)
+        mean = old.mean + (score - old.mean) / events
+        new = _Segment(kept * old.evidence + evidence, kept * old.information + information, events, mean)
+        self.by_segment[segment] = list(new)
+        self._tally(new, 1)
+        if len(self.by_segment) > _MOST_SEGMENTS:
+            self._remove(next(iter(self.by_segment)))
 
     def learn(self, segment: str, score: float, positive: bool, w: float) -> None:
         self.labels += 1
-        rate, deviation = 1 / min(self.labels, _MEMORY), score - self.mean
+        rate = 1 / min(self.labels, _MEMORY)
+        deviation = score - self.mean
         self.mean_weight += rate * (w - self.mean_weight)
         self.mean += rate * deviation
         self.variance = (1 - rate) * (self.variance + rate * deviation**2)
         if self.variance <= 0:
             return
         level, offset = self._level_and_offset(segment)
-        inputs = np.array([min(max(deviation / math.sqrt(self.variance), -6.0), 6.0), level, 1.0])
-        chance = 1 / (1 + math.exp(-min(max(float(self.slopes @ inputs) + offset, -30.0), 30.0)))
+        standardised = _clipped(deviation / math.sqrt(self.variance), _MOST_DEVIATIONS)
+        inputs = np.array([standardised, level, 1.0])
+        margin = _clipped(float(self.slopes @ inputs) + offset, _MOST_MARGIN)
+        chance = 1 / (1 + math.exp(-margin))
         w = min(w / self.mean_weight, _MOST_WEIGHT)
-        error, information = w * (positive - chance), w * chance * (1 - chance)
+        error = w * (positive - chance)
+        information = w * chance * (1 - chance)
         # Early curvature fades fast, since it was measured at slopes that were far off.
-        self.curvature = (
-            1 - 1 / min(self.labels / 2 + 1, _MEMORY)
-        ) * self.curvature + information * np.outer(inputs, inputs)
+        kept = 1 - 1 / min(self.labels / 2 + 1, _MEMORY)
+        self.curvature = kept * self.curvature + information * np.outer(inputs, inputs)
         self.slopes = self.slopes + error * np.linalg.solve(self.curvature + np.eye(3), inputs)
-        entry = self.by_segment.pop(segment, [0.0] * 4)
-        self._tally(entry, -1)
-        kept, counts = min(_MOST_INFORMATION / max(entry[1], 1.0), 1.0), self.labels >= _WARM_UP
-        count = min(entry[2] + 1, _MEMORY)
-        evidence, own = (
-            kept * entry[0] + counts * (error + information * offset),
-            kept * entry[1] + counts * information,
-        )
-        entry = self.by_segment[segment] = [evidence, own, count, entry[3] + (score - entry[3]) / count]
-        self._tally(entry, 1)
-        if len(self.by_segment) > _MOST_SEGMENTS:
-            self._tally(self.by_segment.pop(next(iter(self.by_segment))), -1)
+        if self.labels >= _WARM_UP:
+            self._add_to_segment(segment, score, error + information * offset, information)
+        else:
+            self._add_to_segment(segment, score, 0.0, 0.0)

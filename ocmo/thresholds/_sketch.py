@@ -8,13 +8,14 @@ coarse is split by the next score to land in it, and when there is no room the f
 from __future__ import annotations
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
 from ocmo._kernels import Record, step
 from ocmo._kernels.records import Fields
 
-CAPACITY = 256
+CAPACITY = 256  # In bins. A power of two, for the binary search.
 
 # In events, shortest first.
 HALF_LIVES = (8.0, 64.0, 512.0, 4096.0, 32768.0, 1048576.0)
@@ -22,10 +23,12 @@ MEMORIES = len(HALF_LIVES)
 
 # Each memory fades, and is searched, once in this many events. Powers of two.
 _PERIODS = (4, 16, 64, 64, 128, 256)
-_SHORTEST_PERIOD, _GAUGE_PERIOD = _PERIODS[0], 256
+_SHORTEST_PERIOD = _PERIODS[0]
+_GAUGE_PERIOD = 256  # The bins' coarseness is measured once in this many events.
 _KEPT = tuple(0.5 ** (period / half_life) for period, half_life in zip(_PERIODS, HALF_LIVES, strict=True))
 
-NEGATIVE, POSITIVE = 0, 1
+NEGATIVE = 0
+POSITIVE = 1
 
 SKETCH: Fields = [
     ("events", "i8"),
@@ -41,9 +44,20 @@ SKETCH: Fields = [
 
 # Coarseness sums to at most 4, and merged neighbours exceed this in pairs: at most 201 bins are left.
 _MERGE_BELOW = 0.04
-_SPLIT_ABOVE = 0.06
-_GAUGED_MEMORIES = (2, MEMORIES - 1)
-_LARGEST = 1.7e308
+_SPLIT_ABOVE = 0.06  # Higher, so that a bin which has just merged does not split again.
+_GAUGED_MEMORIES = (2, MEMORIES - 1)  # A short and the longest, so that new and old scores both get detail.
+_LARGEST = 1.7e308  # Keeps a threshold finite.
+_LEAST_DIVISOR = 1e-300  # Stands for the weight of a class that has none.
+_NEGLIGIBLE = 1e-250  # Less fades to zero, since denormals are slow.
+_FEW_EVENTS = 200  # Until then any event may move the best cut.
+_FEW_POSITIVES = 64  # Until then any positive may.
+
+
+class Mass(NamedTuple):
+    """The weight of each class."""
+
+    positives: float
+    negatives: float
 
 
 @step
@@ -53,13 +67,14 @@ def bin_count(state: Record) -> int:
 
 
 @step
-def above(state: Record, memory: int, cut: int) -> tuple[float, float]:
+def above(state: Record, memory: int, cut: int) -> Mass:
     """The positive and the negative weight in the bins from `cut` up."""
-    positives = negatives = 0.0
+    positives = 0.0
+    negatives = 0.0
     for k in range(max(cut, 0), bin_count(state)):
         positives += state.mass[memory, k, POSITIVE]
         negatives += state.mass[memory, k, NEGATIVE]
-    return positives, negatives
+    return Mass(positives, negatives)
 
 
 @step
@@ -73,22 +88,28 @@ def _gauge(state: Record) -> None:
         state.coarseness[k] = 0.0
     for memory in _GAUGED_MEMORIES:
         positives, negatives = above(state, memory, 0)
-        per_negative, per_positive = 1 / max(negatives, 1e-300), 1 / max(positives, 1e-300)
-        alarms = misses = alarm_level = miss_level = 0.0
+        per_negative = 1 / max(negatives, _LEAST_DIVISOR)
+        per_positive = 1 / max(positives, _LEAST_DIVISOR)
+        alarms = 0.0
+        misses = 0.0
+        alarm_level = 0.0
+        miss_level = 0.0
         for k in range(count):
             top = count - 1 - k
             alarms += state.mass[memory, top, NEGATIVE] * per_negative
             misses += state.mass[memory, k, POSITIVE] * per_positive
             state.coarseness[top] -= alarm_level
             state.coarseness[k] -= miss_level
-            alarm_level, miss_level = math.sqrt(math.sqrt(abs(alarms))), math.sqrt(abs(misses))
+            alarm_level = math.sqrt(math.sqrt(abs(alarms)))
+            miss_level = math.sqrt(abs(misses))
             state.coarseness[top] += alarm_level
             state.coarseness[k] += miss_level
 
 
 @step
 def _copy_bin(state: Record, source: int, target: int) -> None:
-    state.low[target], state.high[target] = state.low[source], state.high[source]
+    state.low[target] = state.low[source]
+    state.high[target] = state.high[source]
     state.coarseness[target] = state.coarseness[source]
     for memory in range(MEMORIES):
         for side in range(2):
@@ -130,8 +151,11 @@ def _duplicate(state: Record, k: int, share: float) -> None:
 @step
 def first_reaching(state: Record, score: float) -> int:
     """The first bin whose top is at least `score`; the number of bins if there is none."""
-    count, k, stride = bin_count(state), 0, CAPACITY // 2
+    count = bin_count(state)
+    k = 0
+    stride = CAPACITY // 2
     while stride:
+        # A product, since no processor could predict a branch here.
         k += stride * ((k + stride <= count) & (state.high[k + stride - 1] < score))
         stride //= 2
     return k
@@ -148,16 +172,18 @@ def bin_for(state: Record, score: float) -> int:
     elif state.coarseness[k] > _SPLIT_ABOVE and state.low[k] < state.high[k]:
         _duplicate(state, k, 0.5)
         if score < state.high[k]:
-            state.high[k], state.low[k + 1] = score, np.nextafter(score, math.inf)
+            state.high[k] = score
+            state.low[k + 1] = np.nextafter(score, math.inf)
         else:
-            state.high[k], state.low[k + 1] = np.nextafter(score, -math.inf), score
+            state.high[k] = np.nextafter(score, -math.inf)
+            state.low[k + 1] = score
             k += 1
     return k
 
 
 @step
 def faded(weight: float, kept: float) -> float:
-    return kept * weight if weight > 1e-250 else 0.0  # Denormals are slow.
+    return kept * weight if weight > _NEGLIGIBLE else 0.0
 
 
 @step
@@ -176,7 +202,7 @@ def is_due(state: Record, memory: int) -> bool:
 @step
 def is_news(state: Record, positive: bool) -> bool:
     """Whether so little is known that this one event may move the best cut."""
-    return state.events < 200 or (positive and state.positives < 64)
+    return state.events < _FEW_EVENTS or (positive and state.positives < _FEW_POSITIVES)
 
 
 @step
@@ -222,16 +248,17 @@ def threshold_between(state: Record, first: int, last: int) -> float:
     count = bin_count(state)
     if count == 0:
         return 0.5
-    lowest, highest = state.low[0], state.high[count - 1]
+    lowest = state.low[0]
+    highest = state.high[count - 1]
     span = highest - lowest
     if last <= 0:
         floor = max(lowest - span, -_LARGEST) if state.unbounded else 0.0
         return min(floor, np.nextafter(max(lowest, -_LARGEST), -math.inf))
     if first >= count:
         return max(min(highest + span, _LARGEST), highest) if state.unbounded else 1.0
-    return _between(
-        state, state.high[first - 1] if first > 0 else lowest, state.low[last] if last < count else highest
-    )
+    top_below = state.high[first - 1] if first > 0 else lowest
+    bottom_above = state.low[last] if last < count else highest
+    return _between(state, top_below, bottom_above)
 
 
 @step
@@ -244,4 +271,5 @@ def natural_threshold(state: Record) -> float:
 
 @step
 def cut_at(state: Record, wanted: float) -> None:
-    state.wanted, state.threshold = wanted, min(max(wanted, state.min_threshold), state.max_threshold)
+    state.wanted = wanted
+    state.threshold = min(max(wanted, state.min_threshold), state.max_threshold)

@@ -26,11 +26,51 @@ from ocmo.thresholds._sketch import MEMORIES, NEGATIVE, POSITIVE
 # The constrained rate is `hits / trials`, by weight, over `trial_events` events.
 ACCOUNT: Fields = [*doubles("balance", "hits", "trials", "trial_events"), ("blocked", "i8")]
 
+# The cut is chosen once in this many events, and at once when a debt grows.
 _PERIOD = 16
-# With late labels. A debt is repaid over this many alerts, those so far, and so many for each in flight.
-_BASE_HORIZON, _HORIZON_PER_FLIGHT = 500.0, 32.0
+
+# The account of a precision floor.
+_RESERVES_PER_DEVIATION = 5  # The reserve is a fifth of the balance's standard deviation over the horizon.
+_ALERTS_PER_CREDIT = 10  # Credit beyond the reserve is capped at a tenth of the horizon.
+_MAX_CREDIT = 200.0  # In true alerts: the cap under a long horizon.
+_REACH_ERRORS = 2.0  # In debt, a floor is within reach if a cut is this many standard errors above it.
+
+# A precision floor with instant labels. A debt is repaid over a horizon, which grows with the alerts so far.
+# Repaying slowly keeps the cut steady, which is worth several points of recall.
+_SHORTEST_HORIZON = 160.0  # In alerts.
+_LONGEST_HORIZON = 5000.0  # In alerts.
+_NOISE_DEBT = 3.0  # In true alerts: a debt this small may be luck.
+_NOISE_DEBT_PER_ALERT = 0.005  # So may this much more for each alert of the horizon. The rest is arrears.
+_ARREARS_HORIZON = 10.0  # In alerts: arrears are repaid quickly.
+_STEADY_POSITIVES = 500.0  # A memory that holds this many places a cut precisely.
+_STEADY_POSITIVES_IN_ARREARS = 100.0  # Fewer, since arrears suggest that the scores have changed.
+_TIGHTENING_ERRORS = 4.0  # A shorter memory raises a cut that it finds this far below the floor.
+_TIGHTENING_ERRORS_IN_ARREARS = 1.0  # Fewer, since the account already says the same.
+_LOOSENING_ERRORS = 2.5  # A shorter memory lowers the cut to one that is this far above the target.
+_ARREARS_PER_ERROR = 25.0  # Arrears this deep take one standard error of evidence to keep alerting.
+_MAX_REPAYING_ERRORS = 3.0  # Deeper ones take more, by their square, up to this many.
+_BAD_SPELL_MARGIN = 1.5  # Times the root of the alerts, which is at least three standard errors.
+_BAD_SPELL_KEPT = 0.8  # The share of the longer memories that outlives each such finding.
+
+# A precision floor with late labels.
+_BASE_HORIZON = 500.0  # In alerts. The horizon is this and the alerts so far, and more for those in flight.
+_HORIZON_PER_FLIGHT = 32.0  # Keeps the steering far slower than the labels.
 _RESERVE_PER_FLIGHT = 0.25  # In true alerts, against what those in flight may turn out to cost.
-_FEWEST_POSITIVES, _OVERRULING_ERRORS = 200.0, 2.0
+_FEWEST_POSITIVES = 200.0  # The memory that places the cut holds this many, and more under a longer lag.
+_OVERRULING_ERRORS = 2.0  # A shorter memory raises a cut that it finds this far below the floor.
+
+# The other goals. Their softness is the balance that moves the target's odds by a factor of e.
+_SOFTNESSES_PER_DEVIATION = 4  # It grows as a quarter of the standard deviation of the rarer outcome's count.
+_MAX_SOFTNESS = 50.0  # In trials, so that an old account still reacts.
+_MAX_CREDIT_IN_SOFTNESSES = 10  # Caps how far credit can loosen the target.
+_PATIENCE_PER_FLIGHT = 2  # Softness added for each rarer outcome that is expected among those in flight.
+_FEWEST_RARE_OUTCOMES = 10  # A memory needs this many beyond a quantile to place it.
+
+
+@step
+def _limit(state: Record) -> float:
+    """The goal's floor or cap, which is the first parameter of its formula."""
+    return state.a
 
 
 @step
@@ -58,15 +98,19 @@ def _alerts_from(state: Record, memory: int, cut: int) -> tuple[float, float]:
 def _evidence(state: Record, memory: int, cut: int) -> float:
     """By how many standard errors the precision of a cut is above the floor."""
     tp, alerts = _alerts_from(state, memory, cut)
-    return ratio(tp - state.a * alerts, math.sqrt(state.a * (1 - state.a) * alerts))
+    floor = _limit(state)
+    return ratio(tp - floor * alerts, math.sqrt(floor * (1 - floor) * alerts))
 
 
 @step
 def _lowest_cut(state: Record, memory: int, target: float, errors: float) -> int:
     """The lowest cut whose precision is above the target by that many standard errors."""
-    cut = count = _sketch.bin_count(state)
-    margin = errors**2 * state.a * (1 - state.a) * _trial_weight(state)
-    tp = alerts = 0.0
+    floor = _limit(state)
+    margin = errors**2 * floor * (1 - floor) * _trial_weight(state)
+    count = _sketch.bin_count(state)
+    cut = count
+    tp = 0.0
+    alerts = 0.0
     for k in range(count - 1, -1, -1):
         tp += state.mass[memory, k, POSITIVE]
         alerts += state.mass[memory, k, POSITIVE] + state.mass[memory, k, NEGATIVE]
@@ -77,34 +121,47 @@ def _lowest_cut(state: Record, memory: int, target: float, errors: float) -> int
 
 
 @step
+def _fastest_cut(state: Record, memory: int) -> int:
+    """The cut that adds most to the balance, so that no stricter one repays a debt sooner."""
+    return best_gain(state, memory, _limit(state)).last
+
+
+@step
+def _memory_with_positives(state: Record, positives: float) -> int:
+    return _sketch.shortest_memory_with(state, 0.0, 1.0, positives * _trial_weight(state))
+
+
+@step
 def _steered_precision(state: Record, horizon: float, reserve: float) -> float:
     """The precision that brings the balance to a reserve in `horizon` alerts."""
-    floor, unit = state.a, _trial_weight(state)
-    reserve += math.sqrt(floor * (1 - floor) * horizon) / 5
-    state.balance = min(state.balance, (reserve + min(horizon / 10, 200.0)) * unit)
+    floor = _limit(state)
+    unit = _trial_weight(state)
+    reserve += math.sqrt(floor * (1 - floor) * horizon) / _RESERVES_PER_DEVIATION
+    max_credit = min(horizon / _ALERTS_PER_CREDIT, _MAX_CREDIT)
+    state.balance = min(state.balance, (reserve + max_credit) * unit)
     return floor + (reserve - state.balance / unit) / horizon
 
 
 @step
 def _precision_target(state: Record) -> tuple[float, float]:
     """The precision to look for, and the debt that noise cannot explain."""
-    # In alerts. Repaying slowly keeps the cut steady, which is worth several points of recall.
-    horizon = min(160 + state.trial_events / 2, 5000.0)
+    horizon = min(_SHORTEST_HORIZON + state.trial_events / 2, _LONGEST_HORIZON)
     target = _steered_precision(state, horizon, 0.0)
-    arrears = max(-state.balance / _trial_weight(state) - 3 - 0.005 * horizon, 0.0)
-    return target + arrears / 10, arrears
+    debt = -state.balance / _trial_weight(state)
+    arrears = max(debt - _NOISE_DEBT - _NOISE_DEBT_PER_ALERT * horizon, 0.0)
+    return target + arrears / _ARREARS_HORIZON, arrears
 
 
 @step
 def _forget_bad_spell(state: Record, steadiest: int) -> None:
     """If a cut is now far more precise than it used to be, the longer memories would only hold it back."""
     for memory in range(1, steadiest):
-        cut = best_gain(state, memory, state.a)[1]
+        cut = _fastest_cut(state, memory)
         tp, alerts = _alerts_from(state, memory, cut)
         old_tp, old_alerts = _alerts_from(state, steadiest, cut)
-        if tp - ratio(old_tp, old_alerts) * alerts > 1.5 * math.sqrt(alerts):
+        if tp - ratio(old_tp, old_alerts) * alerts > _BAD_SPELL_MARGIN * math.sqrt(alerts):
             for longer in range(memory + 1, MEMORIES):
-                _sketch.scale(state, longer, 0.8, 0.8)
+                _sketch.scale(state, longer, _BAD_SPELL_KEPT, _BAD_SPELL_KEPT)
             return
 
 
@@ -113,26 +170,30 @@ def _precision_cut(state: Record) -> tuple[int, bool]:
     """The lowest cut that meets the target, and whether the floor is within reach."""
     target, arrears = _precision_target(state)
     count = _sketch.bin_count(state)
-    steadiest = _sketch.shortest_memory_with(
-        state, 0.0, 1.0, (100 if arrears > 0 else 500) * _trial_weight(state)
-    )
+    if arrears > 0:
+        steadiest = _memory_with_positives(state, _STEADY_POSITIVES_IN_ARREARS)
+        tightening_errors = _TIGHTENING_ERRORS_IN_ARREARS
+    else:
+        steadiest = _memory_with_positives(state, _STEADY_POSITIVES)
+        tightening_errors = _TIGHTENING_ERRORS
     _forget_bad_spell(state, steadiest)
-    cut, evidence = count, 0.0
+    cut = count
+    evidence = 0.0
     # A long memory is precise. A shorter one overrules it only on strong evidence, either way.
     for memory in range(steadiest, 0, -1):
-        if memory == steadiest or _evidence(state, memory, cut) < -(1.0 if arrears > 0 else 4.0):
+        if memory == steadiest or _evidence(state, memory, cut) < -tightening_errors:
             cut = _lowest_cut(state, memory, target, 0.0)
             # If no cut is that precise, repay as fast as any can. Deeper debt takes more evidence.
-            fastest = best_gain(state, memory, state.a)[1]
+            fastest = _fastest_cut(state, memory)
             evidence = _evidence(state, memory, fastest)
-            if cut > fastest and evidence > min((arrears / 25) ** 2, 3.0):
+            if cut > fastest and evidence > min((arrears / _ARREARS_PER_ERROR) ** 2, _MAX_REPAYING_ERRORS):
                 cut = fastest
         else:
-            bolder = _lowest_cut(state, memory, target, 2.5)
+            bolder = _lowest_cut(state, memory, target, _LOOSENING_ERRORS)
             if bolder < cut:
                 cut = bolder
                 evidence = _evidence(state, memory, cut)
-    return cut, cut < count and (state.balance >= 0 or evidence > 2)
+    return cut, cut < count and (state.balance >= 0 or evidence > _REACH_ERRORS)
 
 
 @step
@@ -141,34 +202,35 @@ def _late_precision_cut(state: Record) -> tuple[int, bool]:
     in_flight = _trials_in_flight(state)
     horizon = _BASE_HORIZON + state.trial_events + _HORIZON_PER_FLIGHT * in_flight
     target = _steered_precision(state, horizon, _RESERVE_PER_FLIGHT * in_flight)
-    memory = _sketch.shortest_memory_with(
-        state, 0.0, 1.0, (_FEWEST_POSITIVES + state.lag) * _trial_weight(state)
-    )
-    fastest = best_gain(state, memory, state.a)[1]  # No stricter cut repays a debt sooner.
+    memory = _memory_with_positives(state, _FEWEST_POSITIVES + state.lag)
+    fastest = _fastest_cut(state, memory)
     cut = min(_lowest_cut(state, memory, target, 0.0), fastest)
     for shorter in range(memory - 1, 0, -1):
         if _evidence(state, shorter, cut) < -_OVERRULING_ERRORS:
             cut = max(cut, _lowest_cut(state, shorter, target, 0.0))
-    return cut, cut < _sketch.bin_count(state) and (
-        state.balance >= 0 or _evidence(state, memory, fastest) > 2
-    )
+    if cut >= _sketch.bin_count(state):
+        return cut, False
+    return cut, state.balance >= 0 or _evidence(state, memory, fastest) > _REACH_ERRORS
 
 
 @step
 def _quantile_cut(state: Record) -> int:
     """The cut at which the constrained rate meets a target whose odds move with the balance."""
-    unit, from_below = _trial_weight(state), is_floor(state.code)
+    unit = _trial_weight(state)
+    from_below = is_floor(state.code)
     of_negatives = 0.0 if state.code == PRECISION_AT_RECALL else 1.0
     of_positives = 0.0 if state.code == RECALL_AT_FPR else 1.0
     # Misses are to a recall floor what alerts are to a cap.
-    budget = 1 - state.a if from_below else state.a
+    budget = 1 - _limit(state) if from_below else _limit(state)
     rarity = min(budget, 1 - budget)
-    # The balance that moves the odds by a factor of e. Half of it is kept in reserve.
-    softness = min(1 + math.sqrt(rarity * state.trial_events) / 4, 50.0) * unit
-    state.balance = min(state.balance, 10 * softness)
-    patience = softness + 2 * rarity * _trials_in_flight(state) * unit
-    odds = budget / (1 - budget) * math.exp((state.balance - softness / 2) / patience)
-    memory = _sketch.shortest_memory_with(state, of_negatives, of_positives, 10 * unit / rarity)
+    deviation = math.sqrt(rarity * state.trial_events)
+    softness = min(1 + deviation / _SOFTNESSES_PER_DEVIATION, _MAX_SOFTNESS) * unit
+    state.balance = min(state.balance, _MAX_CREDIT_IN_SOFTNESSES * softness)
+    patience = softness + _PATIENCE_PER_FLIGHT * rarity * _trials_in_flight(state) * unit
+    reserve = softness / 2
+    odds = budget / (1 - budget) * math.exp((state.balance - reserve) / patience)
+    needed = _FEWEST_RARE_OUTCOMES * unit / rarity
+    memory = _sketch.shortest_memory_with(state, of_negatives, of_positives, needed)
     positives, negatives = _sketch.above(state, memory, 0)
     # The next trial may be more extreme than all so far, so it counts as spent.
     left = (of_negatives * negatives + of_positives * positives + unit) * odds / (1 + odds) - unit
@@ -183,34 +245,47 @@ def _quantile_cut(state: Record) -> int:
 
 
 @step
-def hold_goal(state: Record, score: float, positive: bool, weight: float, alert: bool) -> None:
-    if not _lateness.is_usable(state, score):
-        return
-    _sketch.add(state, _sketch.bin_for(state, score), positive, weight)
-    hit, trial = constrained(
-        state.code,
-        weight * (alert & positive),
-        weight * (alert & (not positive)),
-        weight * ((not alert) & positive),
-        weight * ((not alert) & (not positive)),
-    )
-    change = hit - state.a * trial if is_floor(state.code) else state.a * trial - hit
+def _book(state: Record, positive: bool, weight: float, alert: bool) -> float:
+    """Enter a decision in the account. Returns the change in the balance."""
+    tp = weight * (alert & positive)
+    fp = weight * (alert & (not positive))
+    fn = weight * ((not alert) & positive)
+    tn = weight * ((not alert) & (not positive))
+    hit, trial = constrained(state.code, tp, fp, fn, tn)
+    allowed = _limit(state) * trial
+    change = hit - allowed if is_floor(state.code) else allowed - hit
     state.balance += change
-    state.unlabelled += weight * (not state.labelled)
+    if not state.labelled:
+        state.unlabelled += weight
     state.hits += hit
     state.trials += trial
     state.trial_events += trial > 0
-    if not (
-        state.events % _PERIOD == 0 or (change < 0 and state.balance < 0) or _sketch.is_news(state, positive)
-    ):
-        return
+    return change
+
+
+@step
+def _move_cut(state: Record) -> None:
     if state.code != RECALL_AT_PRECISION:
-        cut, in_reach = _quantile_cut(state), True
+        cut = _quantile_cut(state)
+        in_reach = True
+    elif _lateness.is_late(state):
+        cut, in_reach = _late_precision_cut(state)
     else:
-        cut, in_reach = _late_precision_cut(state) if _lateness.is_late(state) else _precision_cut(state)
+        cut, in_reach = _precision_cut(state)
     wanted = _sketch.threshold_between(state, cut, cut)
     if state.code == PRECISION_AT_RECALL and state.positives == 0:
         wanted = _sketch.natural_threshold(state)
     _sketch.cut_at(state, wanted)
     held_back = state.threshold > wanted if state.code == PRECISION_AT_RECALL else state.threshold < wanted
     state.blocked = not in_reach or (held_back and state.balance < 0)
+
+
+@step
+def hold_goal(state: Record, score: float, positive: bool, weight: float, alert: bool) -> None:
+    if not _lateness.is_usable(state, score):
+        return
+    _sketch.add(state, _sketch.bin_for(state, score), positive, weight)
+    change = _book(state, positive, weight, alert)
+    debt_has_grown = change < 0 and state.balance < 0
+    if state.events % _PERIOD == 0 or debt_has_grown or _sketch.is_news(state, positive):
+        _move_cut(state)

@@ -11,12 +11,14 @@ from ocmo.thresholds.compiled import CompiledRule
 
 # The first length that an endless stream assumes. The paper's proof needs at least 100.
 _FIRST_LENGTH = 128.0
+_FEWEST_FOR_STAGES = 4  # The formula for the number of stages needs at least this many events.
+_RATE_DIVISOR = 10  # The paper's step is the radius over the root of this times the stage's length.
 
 
 @step
 def _schedule(length: float) -> tuple[float, float]:
     """How many stages a stream of this length gets, and the events in each."""
-    if length < 4:
+    if length < _FEWEST_FOR_STAGES:
         return 1.0, max(length, 1.0)
     stages = max(math.floor(0.5 * math.log2(2 * length / math.log2(length))) - 1.0, 1.0)
     return stages, length // stages
@@ -24,18 +26,23 @@ def _schedule(length: float) -> tuple[float, float]:
 
 @step
 def _start_stage(state: Record, stage: float) -> None:
-    state.stage, state.stage_events = stage, 0.0
-    state.radius = 0.5**stage / (1 + state.a)
-    state.centre = state.iterate = state.threshold
+    beta_squared = state.a
+    state.stage = stage
+    state.stage_events = 0.0
+    state.radius = 0.5**stage / (1 + beta_squared)
+    state.centre = state.threshold
+    state.iterate = state.threshold
 
 
 @step
 def _descend(state: Record, score: float, positive: bool, weight: float, alert: bool) -> None:
-    beta_squared, total = state.a, state.tp + state.fp + state.fn + state.tn
+    beta_squared = state.a
+    total = state.tp + state.fp + state.fn + state.tn
     state.events += 1
     state.stage_events += 1
     slope = beta_squared * (state.tp + state.fn) / total * state.iterate - max(score - state.iterate, 0.0)
-    rate = state.radius / math.sqrt(10 * max(state.stage_length, 1.0)) * weight * state.events / total
+    stage_rate = state.radius / math.sqrt(_RATE_DIVISOR * max(state.stage_length, 1.0))
+    rate = stage_rate * weight * state.events / total
     low = max(state.centre - state.radius, 0.0)
     high = min(state.centre + state.radius, 1 / (1 + beta_squared))
     state.iterate = min(max(state.iterate - rate * slope, low), high)
@@ -108,7 +115,7 @@ class FOFO(CompiledRule):
         self.n = n
         self.start = start
         super().__init__(metric)
-        width = 1 / (1 + self._get("a"))
+        width = self._highest_threshold()
         first = width / 2 if self.start is None else self.start
         length = float(self.n or _FIRST_LENGTH)
         stages, stage_length = _schedule(length)
@@ -118,4 +125,8 @@ class FOFO(CompiledRule):
     def configure(self) -> None:
         super().configure()
         if self.start is not None:
-            number(0, 1 / (1 + self._get("a"))).check("FOFO: start", self.start)
+            number(0, self._highest_threshold()).check("FOFO: start", self.start)
+
+    def _highest_threshold(self) -> float:
+        beta_squared = self._get("a")
+        return 1 / (1 + beta_squared)

@@ -10,8 +10,13 @@ from ocmo.thresholds.compiled import CompiledRule
 
 @step
 def _climb(state: Record, score: float, positive: bool, weight: float, alert: bool) -> None:
-    positives, negatives = state.tp + state.fn, state.fp + state.tn
-    threshold, target, tp, tn, above = state.threshold, 0.0, 0.0, 0.0, False
+    positives = state.tp + state.fn
+    negatives = state.fp + state.tn
+    threshold = state.threshold
+    target = 0.0
+    tp = 0.0
+    tn = 0.0
+    above = False
     for inner in range(state.inner_steps):
         # The matrix, and so the gradient, changes only when the threshold crosses this event's score.
         if inner == 0 or above != (score > threshold):
@@ -19,9 +24,13 @@ def _climb(state: Record, score: float, positive: bool, weight: float, alert: bo
             tp = state.inner_tp + weight * (above & positive)
             tn = state.inner_tn + weight * ((not above) & (not positive))
             target = break_even(state, tp, max(negatives - tn, 0.0), max(positives - tp, 0.0), tn)
-        up, down = min(threshold + state.step, 1.0), max(threshold - state.step, 0.0)
-        threshold = up if target > threshold else down if target < threshold else threshold
-    state.threshold, state.inner_tp, state.inner_tn = threshold, tp, tn
+        if target > threshold:
+            threshold = min(threshold + state.step, 1.0)
+        elif target < threshold:
+            threshold = max(threshold - state.step, 0.0)
+    state.threshold = threshold
+    state.inner_tp = tp
+    state.inner_tn = tn
 
 
 class OCMO(CompiledRule):

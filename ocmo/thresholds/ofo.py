@@ -9,7 +9,8 @@ from ocmo.thresholds.compiled import CompiledRule
 
 @step
 def _follow_f_measure(state: Record, score: float, positive: bool, weight: float, alert: bool) -> None:
-    beta_squared, tp = state.a, state.tp + state.prior
+    beta_squared = state.a
+    tp = state.tp + state.prior
     state.threshold = tp / (tp + state.fp + beta_squared * (tp + state.fn))
 
 
@@ -45,7 +46,8 @@ class OFO(CompiledRule):
     def __init__(self, metric: MetricLike = "f1", *, prior: float = 1.0) -> None:
         self.prior = prior
         super().__init__(metric)
-        self._set(threshold=1 / (1 + self._get("a")))
+        beta_squared = self._get("a")
+        self._set(threshold=1 / (1 + beta_squared))
 
     def configure(self) -> None:
         super().configure()

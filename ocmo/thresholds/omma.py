@@ -1,5 +1,7 @@
 from __future__ import annotations
 
+import math
+
 from ocmo._kernels import Record, step
 from ocmo.common.checks import MAX_WEIGHT, Setting, number
 from ocmo.metrics.formulas import break_even
@@ -12,7 +14,7 @@ from ocmo.thresholds.compiled import CompiledRule
 def _jump(state: Record, score: float, positive: bool, weight: float, alert: bool) -> None:
     prior = state.prior
     target = break_even(state, state.tp + prior, state.fp + prior, state.fn + prior, state.tn + prior)
-    if target == target:
+    if not math.isnan(target):
         state.threshold = target
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-from typing import Any
 
 import numpy as np
 
@@ -17,34 +16,60 @@ from ocmo.cpe import network
 from ocmo.cpe.boosted import _layout as layout
 from ocmo.cpe.boosted import _schedule as schedule
 from ocmo.cpe.boosted._columns import keep_label, keep_row, read_row
-from ocmo.cpe.boosted._layout import DEPTHS, FORESTS
+from ocmo.cpe.boosted._layout import (
+    BOLD,
+    CAUTIOUS,
+    DEPTHS,
+    FIRST_FOREST,
+    FORGETFUL,
+    MEMBERS,
+    NETWORK,
+    Margins,
+)
 from ocmo.cpe.boosted._refitting import refit
 from ocmo.cpe.boosted._trees import margin_of_row
 from ocmo.cpe.links import quick_exp
 
-# The mixes in quarters, less three that are mostly the forest that forgets, so that they fill the lanes.
-_QUARTERS = [mix for mix in itertools.product(range(5), repeat=4) if sum(mix) == 4 and mix[3] != 3]
-MIXES = np.array(_QUARTERS) / 4
-_NETWORK, _CAUTIOUS, _BOLD, _FORGETFUL = (tuple(shares.tolist()) for shares in MIXES.T)
-# Until the labels say otherwise the network leads, since it needs the fewest.
-_PRIOR = tuple((np.exp(3 * MIXES[:, 0]) / np.exp(3 * MIXES[:, 0]).sum()).tolist())
-_EVIDENCE, _SHARE = 0.07, 1e-5  # The power of a label's likelihood, and the trust that is shared out.
-MAX_MARGIN, _MAX_WEIGHT = 20.0, 20.0
+_CAUTIOUS = FIRST_FOREST + CAUTIOUS
+_BOLD = FIRST_FOREST + BOLD
+_FORGETFUL = FIRST_FOREST + FORGETFUL
 
-SERVED: Fields = [("served_margins", "f4", (1 + FORESTS,))]
+# The mixes in quarters, less three that are mostly the forest that forgets, so that they fill the lanes.
+_QUARTERS = [
+    mix for mix in itertools.product(range(5), repeat=MEMBERS) if sum(mix) == 4 and mix[_FORGETFUL] != 3
+]
+MIXES = np.array(_QUARTERS) / 4
+_NETWORK_SHARES = tuple(MIXES[:, NETWORK].tolist())
+_CAUTIOUS_SHARES = tuple(MIXES[:, _CAUTIOUS].tolist())
+_BOLD_SHARES = tuple(MIXES[:, _BOLD].tolist())
+_FORGETFUL_SHARES = tuple(MIXES[:, _FORGETFUL].tolist())
+
+# In log trust. Until the labels say otherwise the network leads, since it needs the fewest.
+_HEAD_START = 3
+_PRIOR_ODDS = np.exp(_HEAD_START * MIXES[:, NETWORK])
+_PRIOR = tuple((_PRIOR_ODDS / _PRIOR_ODDS.sum()).tolist())
+_EVIDENCE = 0.07  # The power of a label's likelihood. Far below 1, so that the blend moves slowly.
+_SHARE = 1e-5  # The trust that is shared out at each label, so that no mix is written off.
+MAX_MARGIN = 20.0  # In log odds. Bounds what one member can add.
+_MAX_WEIGHT = 20.0  # Relative to the mean weight. Bounds what one label can move.
+
+SERVED: Fields = [("served_margins", "f4", (MEMBERS,))]
 MEMO: Fields = [*experts.MEMO, *SERVED]
 STATE: Fields = [
     *((name, "f8", (len(MIXES),)) for name in ("mix_trust", "steady_mix_trust")),
-    ("shares", "f8", (1 + FORESTS,)),
+    ("shares", "f8", (MEMBERS,)),
 ]
 ENSEMBLE: Fields = [*schedule.ENSEMBLE, *layout.ENSEMBLE]
-Margins = tuple[float, float, float, float]
 
 
 @step
 def _mixes(margins: Margins) -> Lanes:
-    mixed = lanes.constant(_NETWORK) * margins[0] + lanes.constant(_CAUTIOUS) * margins[1]
-    return mixed + lanes.constant(_BOLD) * margins[2] + lanes.constant(_FORGETFUL) * margins[3]
+    return (
+        lanes.constant(_NETWORK_SHARES) * margins.network
+        + lanes.constant(_CAUTIOUS_SHARES) * margins.cautious
+        + lanes.constant(_BOLD_SHARES) * margins.bold
+        + lanes.constant(_FORGETFUL_SHARES) * margins.forgetful
+    )
 
 
 @step
@@ -54,34 +79,53 @@ def _rounded(margin: float) -> float:
 
 
 @step
-def margins_of(ensemble: Record, row: np.ndarray, own: float) -> Margins:
+def _forest_margin(ensemble: Record, forest: int, row: np.ndarray, own: float) -> float:
     """A forest with no tree yet repeats the network."""
-    a = margin_of_row(ensemble, 0, DEPTHS[0], row) if ensemble.fits[0] > 0 else own
-    b = margin_of_row(ensemble, 1, DEPTHS[1], row) if ensemble.fits[1] > 0 else own
-    c = margin_of_row(ensemble, 2, DEPTHS[2], row) if ensemble.fits[2] > 0 else own
-    return _rounded(own), _rounded(a), _rounded(b), _rounded(c)
+    if ensemble.fits[forest] > 0:
+        return _rounded(margin_of_row(ensemble, forest, DEPTHS[forest], row))
+    return _rounded(own)
+
+
+@step
+def margins_of(ensemble: Record, row: np.ndarray, own: float) -> Margins:
+    """`own` is the network's margin."""
+    return Margins(
+        _rounded(own),
+        _forest_margin(ensemble, CAUTIOUS, row, own),
+        _forest_margin(ensemble, BOLD, row, own),
+        _forest_margin(ensemble, FORGETFUL, row, own),
+    )
 
 
 @step
 def blended(state: Record, margins: Margins) -> float:
-    shares = state.shares
-    return shares[0] * margins[0] + shares[1] * margins[1] + shares[2] * margins[2] + shares[3] * margins[3]
+    return (
+        state.shares[NETWORK] * margins.network
+        + state.shares[_CAUTIOUS] * margins.cautious
+        + state.shares[_BOLD] * margins.bold
+        + state.shares[_FORGETFUL] * margins.forgetful
+    )
 
 
 @step
 def remember(memo: Record, margins: Margins) -> None:
-    for member in range(1 + FORESTS):
+    for member in range(MEMBERS):
         memo.served_margins[member] = margins[member]
 
 
 @step
 def remembered(memo: Record) -> Margins:
     served = memo.served_margins
-    return _rounded(served[0]), _rounded(served[1]), _rounded(served[2]), _rounded(served[3])
+    return Margins(
+        _rounded(served[NETWORK]),
+        _rounded(served[_CAUTIOUS]),
+        _rounded(served[_BOLD]),
+        _rounded(served[_FORGETFUL]),
+    )
 
 
 @step
-def _trusted(field: np.ndarray, likelihoods: Lanes, share: float) -> Lanes:
+def _move_trust(field: np.ndarray, likelihoods: Lanes, share: float) -> Lanes:
     trust = (lanes.load(field) + lanes.constant(_PRIOR) * share) * likelihoods
     trust = trust * (1 / lanes.total(trust))
     lanes.store(field, trust)
@@ -91,18 +135,14 @@ def _trusted(field: np.ndarray, likelihoods: Lanes, share: float) -> Lanes:
 @step
 def judge(state: Record, margins: Margins, positive: bool, weight: float) -> Lanes:
     """Move trust to the mixes that predicted the label. Returns the evidence for each."""
-    losses = lanes.log(lanes.single(1.0 + quick_exp(_mixes(margins) * (-1.0 if positive else 1.0))))
+    odds_against = quick_exp(_mixes(margins) * (-1.0 if positive else 1.0))
+    losses = lanes.log(lanes.single(1.0 + odds_against))
     likelihoods = quick_exp(lanes.double(losses) * -(_EVIDENCE * min(weight, _MAX_WEIGHT)))
-    trust = _trusted(state.mix_trust, likelihoods, _SHARE)
-    shares = state.shares
-    shares[0], shares[1] = (
-        lanes.total(trust * lanes.constant(_NETWORK)),
-        lanes.total(trust * lanes.constant(_CAUTIOUS)),
-    )
-    shares[2], shares[3] = (
-        lanes.total(trust * lanes.constant(_BOLD)),
-        lanes.total(trust * lanes.constant(_FORGETFUL)),
-    )
+    trust = _move_trust(state.mix_trust, likelihoods, _SHARE)
+    state.shares[NETWORK] = lanes.total(trust * lanes.constant(_NETWORK_SHARES))
+    state.shares[_CAUTIOUS] = lanes.total(trust * lanes.constant(_CAUTIOUS_SHARES))
+    state.shares[_BOLD] = lanes.total(trust * lanes.constant(_BOLD_SHARES))
+    state.shares[_FORGETFUL] = lanes.total(trust * lanes.constant(_FORGETFUL_SHARES))
     return likelihoods
 
 
@@ -120,7 +160,9 @@ def refit_if_due(state: Record, ensemble: Record) -> None:
 
 
 @step
-def score(state: Record, table: np.ndarray, given: Any, values: np.ndarray) -> float:
+def score(
+    state: Record, table: np.ndarray, given: tuple[np.ndarray, np.ndarray], values: np.ndarray
+) -> float:
     slots, n_shared, row = read_row(state, table, given, values)
     margins = margins_of(state, row, network.margin(state, table, slots[:n_shared], values))
     remember(state, margins)
@@ -129,7 +171,12 @@ def score(state: Record, table: np.ndarray, given: Any, values: np.ndarray) -> f
 
 @step
 def learn(
-    state: Record, table: np.ndarray, given: Any, values: np.ndarray, positive: bool, weight: float
+    state: Record,
+    table: np.ndarray,
+    given: tuple[np.ndarray, np.ndarray],
+    values: np.ndarray,
+    positive: bool,
+    weight: float,
 ) -> float:
     slots, n_shared, row = read_row(state, table, given, values)
     weight = experts.count_event(state, weight)
@@ -137,10 +184,11 @@ def learn(
     margins = remembered(state) if state.has_memo else margins_of(state, row, own)
     probability = sigmoid(blended(state, margins))
     likelihoods = judge(state, margins, positive, weight)
-    long_run = _trusted(state.steady_mix_trust, likelihoods, _SHARE / state.events**2)
-    calm = lanes.total(long_run * _mixes((_rounded(steady), margins[1], margins[2], margins[3])))
-    experts.count_steady(state, calm, positive, weight)
+    long_run = _move_trust(state.steady_mix_trust, likelihoods, _SHARE / state.events**2)
+    steady_margins = Margins(_rounded(steady), margins.cautious, margins.bold, margins.forgetful)
+    experts.count_steady(state, lanes.total(long_run * _mixes(steady_margins)), positive, weight)
     take_label(state, state, margins, positive, weight)
-    keep_row(state, (state,), table, given[0], slots, values, row)
+    features, _ = given
+    keep_row(state, (state,), table, features, slots, values, row)
     refit_if_due(state, state)
     return probability

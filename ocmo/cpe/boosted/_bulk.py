@@ -11,12 +11,16 @@ from ocmo._kernels import Record
 from ocmo._kernels.records import checked_array
 from ocmo.cpe.boosted._layout import BLOCK
 
+_MAX_COUNT = 2**59  # Leaves kernels room to multiply a count without overflow.
+
 
 def _parts_in_use(state: Record, record: Record) -> Iterator[tuple[str, np.ndarray]]:
     """The part of each large array that has been written."""
-    n_rows, n_columns = int(state["n_rows"]), int(state["last_column"]) + 1
-    n_blocks, fits = -(-n_rows // BLOCK), record["fits"] if "fits" in record.dtype.names else np.zeros(1, int)
-    if not all(0 <= count < 2**59 for count in [n_rows, n_columns - 1, *fits]):
+    n_rows = int(state["n_rows"])
+    n_columns = int(state["last_column"]) + 1
+    n_blocks = -(-n_rows // BLOCK)
+    fits = record["fits"] if "fits" in record.dtype.names else np.zeros(1, int)
+    if not all(0 <= count < _MAX_COUNT for count in [n_rows, n_columns - 1, *fits]):
         raise ValueError("the saved state is damaged: a count of rows, columns or trees is impossible")
     spans = {
         "bins": np.s_[:n_blocks, :n_columns],

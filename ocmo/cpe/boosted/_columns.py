@@ -6,8 +6,6 @@ table: any other with the same home moves on to the next row. So only rare featu
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
 from ocmo._kernels import Record, step
@@ -15,19 +13,21 @@ from ocmo._kernels.access import entry_at
 from ocmo._kernels.hashing import hash_feature
 from ocmo._kernels.intrinsics import int64
 from ocmo.cpe.boosted._bins import LARGEST, bin_of, clear_column, review
-from ocmo.cpe.boosted._layout import BINS, BLOCK, BLOCKS, COLUMNS, FORESTS, HASHES, RAW_ROWS, ROWS
-from ocmo.cpe.boosted._trees import UNSCORED, set_bin
+from ocmo.cpe.boosted._layout import BINS, BLOCK, BLOCKS, COLUMNS, FORESTS, HASHES, RAW_ROWS, ROWS, Ensembles
+from ocmo.cpe.boosted._trees import CUT_BIT, UNSCORED, set_bin
 
 # The features of an event that come after this key are for the trees alone.
 TREES_ONLY = "\0trees only"
 _TREES_ONLY_HASH = hash_feature(TREES_ONLY) % HASHES
-_PROBES = 8
-# For a column, a feature must come this often, at no less than that share of events.
-_HITS, _LEAST_SHARE = 8, 0.01
-_HITS_IF_WIDE, _LEAST_SHARE_IF_WIDE = 48, 0.75
+_PROBES = 8  # A feature that finds this many rows owned by others goes unlearned.
+_HITS = 8  # For a column, a feature must come this often.
+_LEAST_SHARE = 0.01  # And in at least this share of events.
 _WIDE = 24.0  # Features an event that have no column. Such input is text, which is the network's.
-_CROWD_MEMORY = 256
-_FIRST_REVIEW, _REVIEW_PERIOD = 8, 4096  # In rows.
+_HITS_IF_WIDE = 48  # More, so that a word does not get a column by luck.
+_LEAST_SHARE_IF_WIDE = 0.75  # Few words are this common.
+_CROWD_MEMORY = 256  # In rows.
+_FIRST_REVIEW = 8  # In rows: a new column gets its bins soon.
+_REVIEW_PERIOD = 4096  # In rows: the pause between reviews doubles up to this.
 
 
 @step
@@ -43,18 +43,22 @@ def slot_of(table: np.ndarray, feature: int) -> int:
 
 @step
 def read_row(
-    state: Record, table: np.ndarray, given: Any, values: np.ndarray
+    state: Record, table: np.ndarray, given: tuple[np.ndarray, np.ndarray], values: np.ndarray
 ) -> tuple[np.ndarray, int, np.ndarray]:
     """The slot of each entry, how many of them the network gets, and the bin of each column."""
     features, scratch = given
-    row, slots = scratch[: 2 * COLUMNS], scratch[2 * COLUMNS : 2 * COLUMNS + min(len(features), len(values))]
+    row = scratch[: 2 * COLUMNS]
+    slots = scratch[2 * COLUMNS : 2 * COLUMNS + min(len(features), len(values))]
     for column in range(min(state.last_column + 1, COLUMNS)):
         set_bin(row, column, 0)
     n_shared = len(slots)
     for k in range(len(slots)):
-        n_shared = k if features[k] == _TREES_ONLY_HASH else n_shared
-        slot = slots[k] = slot_of(table, int64(features[k])) if features[k] >= 0 else len(table) - 1
-        column, value = table[slot].column & (COLUMNS - 1), entry_at(values, k)
+        if features[k] == _TREES_ONLY_HASH:
+            n_shared = k
+        slot = slot_of(table, int64(features[k])) if features[k] >= 0 else len(table) - 1
+        slots[k] = slot
+        column = table[slot].column & (COLUMNS - 1)
+        value = entry_at(values, k)
         if column > 0 and value == value:
             set_bin(row, column, bin_of(state, column, value))
     return slots, n_shared, row
@@ -66,34 +70,45 @@ def _least_share(state: Record) -> float:
 
 
 @step
-def _release(state: Record, ensembles: Any, table: np.ndarray, column: int) -> None:
+def _release(state: Record, ensembles: Ensembles, table: np.ndarray, column: int) -> None:
     home = table[state.homes[column] & (len(table) - 2)]
-    home.owner = home.column = home.hits = 0
+    home.owner = 0
+    home.column = 0
+    home.hits = 0
     state.owners[column] = 0
     clear_column(state, ensembles, column)
 
 
 @step
-def _admit(state: Record, ensembles: Any, table: np.ndarray, slot: int, feature: int, share: float) -> None:
+def _admit(
+    state: Record, ensembles: Ensembles, table: np.ndarray, slot: int, feature: int, share: float
+) -> None:
     """Give a feature a free column, or that of a far rarer feature."""
-    column, least = 0, share / 2
+    column = 0
+    least = share / 2
     for other in range(1, COLUMNS):
         if state.owners[other] == 0:
             column = other
             break
         if state.presence[other] < least:
-            column, least = other, state.presence[other]
+            column = other
+            least = state.presence[other]
     if column == 0:
         return
     if state.owners[column] != 0:
         _release(state, ensembles, table, column)
-    table[slot].owner, table[slot].column = ~feature, column
+    table[slot].owner = ~feature
+    table[slot].column = column
     if table[slot].count == 0:
         table[slot].mean = 1.0  # A row that starts with a zero is taken for an unknown feature's.
-    state.owners[column], state.homes[column], state.presence[column] = ~feature, slot, share
-    state.admitted_at[column], state.review_at[column] = state.n_rows, state.n_rows + _FIRST_REVIEW
+    state.owners[column] = ~feature
+    state.homes[column] = slot
+    state.presence[column] = share
+    state.admitted_at[column] = state.n_rows
+    state.review_at[column] = state.n_rows + _FIRST_REVIEW
     state.next_review = min(state.next_review, state.review_at[column])
-    state.last_column, state.admissions = max(state.last_column, column), state.admissions + 1
+    state.last_column = max(state.last_column, column)
+    state.admissions = state.admissions + 1
     for position in range(BINS):
         state.cuts[column, position] = LARGEST
 
@@ -101,9 +116,12 @@ def _admit(state: Record, ensembles: Any, table: np.ndarray, slot: int, feature:
 @step
 def _count_hit(state: Record, row: Record, feature: int) -> float:
     """The share of events that have had this feature, once that has been enough; until then 0."""
-    elapsed, needed = state.n_rows - row.since + 1, _HITS_IF_WIDE if state.crowd > _WIDE else _HITS
+    elapsed = state.n_rows - row.since + 1
+    needed = _HITS_IF_WIDE if state.crowd > _WIDE else _HITS
     if row.hits == 0 or elapsed * _least_share(state) > needed:
-        row.candidate, row.hits, row.since = feature, 1, state.n_rows
+        row.candidate = feature
+        row.hits = 1
+        row.since = state.n_rows
     elif row.candidate == feature:
         row.hits += 1
         if row.hits >= needed:
@@ -113,15 +131,17 @@ def _count_hit(state: Record, row: Record, feature: int) -> float:
 
 
 @step
-def _review_one(state: Record, ensembles: Any, table: np.ndarray) -> None:
+def _turn(state: Record, column: int) -> tuple[int, int]:
+    """When a column is reviewed. Its feature breaks a tie, so that the order of the columns does not show."""
+    return state.review_at[column], state.owners[column]
+
+
+@step
+def _review_one(state: Record, ensembles: Ensembles, table: np.ndarray) -> None:
     """Renew the bins of the column that is most overdue, or drop it if its feature has become rare."""
     due = 0
     for column in range(1, COLUMNS):
-        is_sooner = (state.review_at[column], state.owners[column]) < (
-            state.review_at[due],
-            state.owners[due],
-        )
-        if state.owners[column] != 0 and (due == 0 or is_sooner):
+        if state.owners[column] != 0 and (due == 0 or _turn(state, column) < _turn(state, due)):
             due = column
     state.next_review = state.review_at[due] if due else state.n_rows + _REVIEW_PERIOD
     if state.next_review <= state.n_rows:
@@ -147,7 +167,7 @@ def keep_label(state: Record, ensemble: Record, signed_weight: float) -> None:
 @step
 def keep_row(
     state: Record,
-    ensembles: Any,
+    ensembles: Ensembles,
     table: np.ndarray,
     features: np.ndarray,
     slots: np.ndarray,
@@ -156,11 +176,14 @@ def keep_row(
 ) -> None:
     """Put a labelled row in the buffer, in place of the oldest."""
     place = state.n_rows & (ROWS - 1)
-    block, raw = place // BLOCK & (BLOCKS - 1), state.raw[place & (RAW_ROWS - 1)]
+    block = place // BLOCK & (BLOCKS - 1)
+    raw = state.raw[place & (RAW_ROWS - 1)]
     for column in range(1, min(state.last_column + 1, COLUMNS)):
-        state.bins[block, column, place & (BLOCK - 1)], raw[column] = row[column] >> 9, 0.0
+        state.bins[block, column, place & (BLOCK - 1)] = row[column] >> CUT_BIT
+        raw[column] = 0.0
     for k in range(len(slots)):
-        column, value = table[slots[k]].column & (COLUMNS - 1), entry_at(values, k)
+        column = table[slots[k]].column & (COLUMNS - 1)
+        value = entry_at(values, k)
         if column > 0 and value == value:
             raw[column] = min(max(value, -LARGEST), LARGEST)
     state.n_rows += 1

@@ -6,6 +6,7 @@ import numpy as np
 
 from ocmo._kernels import Record
 from ocmo.cpe.boosted._layout import BLOCK, BLOCKS, COLUMNS, DEPTHS, LEAVES, TREES
+from ocmo.cpe.boosted._trees import CUT_BIT, SHIFT_BIT
 
 
 def recent_bins(state: Record, count: int) -> np.ndarray:
@@ -15,18 +16,20 @@ def recent_bins(state: Record, count: int) -> np.ndarray:
 
 def parts(state: Record, forest: int, bins: np.ndarray, weights: np.ndarray) -> tuple[float, np.ndarray]:
     """The rows' mean log odds, and by row and column the rest. A split gets what it adds to the mean."""
-    rows, trees, depth = np.arange(len(bins))[:, None], np.arange(TREES), DEPTHS[forest]
-    places, columns = [np.ones((len(bins), TREES), int)], []
+    rows = np.arange(len(bins))[:, None]
+    trees = np.arange(TREES)
+    depth = DEPTHS[forest]
+    places = [np.ones((len(bins), TREES), int)]
+    columns = []
     for _ in range(depth):
         nodes = state["nodes"][forest, trees, places[-1]]
         columns.append(nodes % COLUMNS)
-        shifted = bins[rows, columns[-1]] - (nodes >> 8 & 1).astype(np.uint8)
-        places.append(2 * places[-1] + (shifted < nodes >> 9))
+        shifted = bins[rows, columns[-1]] - (nodes >> SHIFT_BIT & 1).astype(np.uint8)
+        places.append(2 * places[-1] + (shifted < nodes >> CUT_BIT))
     shares = np.repeat(weights, TREES)
     outcomes = shares * state["leaves"][forest, trees, places[-1] - 2**depth].ravel()
     groups = [(at + 2 * LEAVES * trees).ravel() for at in places]
     means = [np.bincount(group, outcomes)[group] / np.bincount(group, shares)[group] for group in groups]
-    found = np.bincount(
-        (np.array(columns) + COLUMNS * rows).ravel(), np.diff(means, axis=0).ravel(), bins.size
-    )
+    cells = (np.array(columns) + COLUMNS * rows).ravel()
+    found = np.bincount(cells, np.diff(means, axis=0).ravel(), bins.size)
     return float(state["bases"][forest] + means[0][:TREES].sum()), found.reshape(bins.shape)

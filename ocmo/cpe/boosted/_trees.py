@@ -11,21 +11,30 @@ import numpy as np
 
 from ocmo._kernels import Record, lanes, step
 from ocmo._kernels.intrinsics import int64, uint64
-from ocmo.cpe.boosted._layout import BINS, BLOCK, COLUMNS, DEPTHS, FORESTS, LEAVES, ROWS, TREES
+from ocmo.cpe.boosted._layout import BINS, BLOCK, BLOCKS, COLUMNS, DEPTHS, FORESTS, LEAVES, ROWS, TREES
 
-_STALE, UNSCORED = 1, 2  # A block's margins are a little off; or it has rows that have none.
+# Flags of a block of rows.
+_STALE = 1  # Its margins are a little off.
+UNSCORED = 2  # It has rows with no margin.
+
+# From its lowest bit up, a node holds the column, the shift and the cut.
+SHIFT_BIT = 8
+CUT_BIT = 9
+_COLUMN_AND_SHIFT = (1 << CUT_BIT) - 1
+_BYTE = 255
 
 
 @step
 def packed(column: int, last_bin: int, missing_is_low: bool) -> int:
     """The node that sends the values up to `last_bin` to its odd child."""
-    return column | (not missing_is_low) << 8 | (last_bin + missing_is_low) << 9
+    return column | (not missing_is_low) << SHIFT_BIT | (last_bin + missing_is_low) << CUT_BIT
 
 
 @step
 def unpacked(node: int) -> tuple[int, int, int]:
+    """The column, the cut and the shift."""
     bits = int64(node)
-    return bits & (COLUMNS - 1), bits >> 9, bits >> 8 & 1
+    return bits & (COLUMNS - 1), bits >> CUT_BIT, bits >> SHIFT_BIT & 1
 
 
 @step
@@ -36,31 +45,35 @@ def is_low(byte: int, cut: int, shift: int) -> bool:
 @step
 def set_bin(row: np.ndarray, column: int, byte: int) -> None:
     """A row for walks has an entry for each column and shift, which is below the nodes that send it low."""
-    row[column], row[COLUMNS + column] = byte << 9 | 511, ((byte - 1) & 255) << 9 | 511
+    row[column] = byte << CUT_BIT | _COLUMN_AND_SHIFT
+    row[COLUMNS + column] = ((byte - 1) & _BYTE) << CUT_BIT | _COLUMN_AND_SHIFT
 
 
 @step
 def _down(nodes: np.ndarray, place: int, row: np.ndarray) -> int:
     node = int64(nodes[uint64(place)])
-    return 2 * place + (row[uint64(node & 511)] < node)
+    return 2 * place + (row[uint64(node & _COLUMN_AND_SHIFT)] < node)
 
 
 @step
 def margin_of_row(ensemble: Record, forest: int, depth: int, row: np.ndarray) -> float:
     """A forest's log odds. With a constant depth the walks are unrolled."""
-    nodes, leaves = ensemble.nodes[forest], ensemble.leaves[forest]
-    total, first_leaf = ensemble.bases[forest], 1 << depth
+    nodes = ensemble.nodes[forest]
+    leaves = ensemble.leaves[forest]
+    total = ensemble.bases[forest]
+    first_leaf = 1 << depth
     for tree in range(0, min(ensemble.fits[forest], TREES), 4):
         a = b = c = d = 1  # Four walks at once, so that each one's waits hide behind the others.
         for _ in range(depth):
-            a, b = _down(nodes[uint64(tree)], a, row), _down(nodes[uint64(tree + 1)], b, row)
-            c, d = _down(nodes[uint64(tree + 2)], c, row), _down(nodes[uint64(tree + 3)], d, row)
-        total += (
-            leaves[uint64(tree), uint64(a - first_leaf)] + leaves[uint64(tree + 1), uint64(b - first_leaf)]
-        ) + (
-            leaves[uint64(tree + 2), uint64(c - first_leaf)]
-            + leaves[uint64(tree + 3), uint64(d - first_leaf)]
-        )
+            a = _down(nodes[uint64(tree)], a, row)
+            b = _down(nodes[uint64(tree + 1)], b, row)
+            c = _down(nodes[uint64(tree + 2)], c, row)
+            d = _down(nodes[uint64(tree + 3)], d, row)
+        leaf_a = leaves[uint64(tree), uint64(a - first_leaf)]
+        leaf_b = leaves[uint64(tree + 1), uint64(b - first_leaf)]
+        leaf_c = leaves[uint64(tree + 2), uint64(c - first_leaf)]
+        leaf_d = leaves[uint64(tree + 3), uint64(d - first_leaf)]
+        total += (leaf_a + leaf_b) + (leaf_c + leaf_d)
     return total
 
 
@@ -97,5 +110,6 @@ def follow_bins(state: Record, ensemble: Record, column: int, is_dropped: bool) 
                     last_bin = int64(state.bin_map[(cut - 1 + shift) & (BINS - 1)])
                     nodes[place] = packed(0 if is_dropped else column, last_bin, shift == 0)
                     is_used = True
-        for block in range(len(ensemble.staleness[forest]) * is_used):
-            ensemble.staleness[forest, block] |= _STALE
+        if is_used:
+            for block in range(BLOCKS):
+                ensemble.staleness[forest, block] |= _STALE
