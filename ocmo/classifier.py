@@ -1,42 +1,32 @@
 from __future__ import annotations
 
-import contextlib
-import copy
-import math
-from collections.abc import Iterator, Mapping
+import warnings
+from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
 from river import base
 
-from ocmo.base import ConfusionMatrix, Metric, Rule, Scorer, Served, Stateful
-from ocmo.base.calls import offer
+from ocmo.base import ConfusionMatrix, Metric, Request, Rule, Served
+from ocmo.base.foreign import MODEL, as_scorer
 from ocmo.base.labels import Labels
 from ocmo.base.rows.batches import Batch
 from ocmo.base.rows.frames import as_batch
-from ocmo.base.rows.keyed import Keyed
 from ocmo.base.scorer import probability_of_each, require_probabilities
+from ocmo.base.served import NO_EVENT
 from ocmo.common import checks
-from ocmo.common.checks import FLAG, HASHABLE, MAX_WEIGHT, Setting, check_weight, check_weights
-from ocmo.common.times import parse_time, required_times
-from ocmo.cpe import Boosted, Calibrated, Logistic, Precomputed, Rescaled, WithHistory
-from ocmo.cpe.compiled import CompiledLearner
+from ocmo.common.checks import FLAG, HASHABLE, Setting
+from ocmo.cpe import Logistic, Rescaled
 from ocmo.cpe.explanation import Explanation, debugged, explain
-from ocmo.cpe.foreign import MODEL, as_scorer, refuse_infinity
+from ocmo.cpe.frozen import Frozen
+from ocmo.engine import Engine, Replayer
 from ocmo.features import Reader
 from ocmo.metrics.names import MetricLike, as_objective, name_of, needs_events
-from ocmo.replay import Replayer
-from ocmo.steady import settle_down
-from ocmo.thresholds import Adaptive, Fixed, policy
-from ocmo.thresholds.alignment import aligned, aligned_many
+from ocmo.thresholds.alignment import aligned, aligned_many, consistent
 from ocmo.thresholds.budgeted import rule_for
-from ocmo.thresholds.compiled import CompiledRule
-from ocmo.thresholds.policy import Ask, Policy
-
-_EVENT_CALLS = ("score_one", "predict_one", "serve_one", "learn_one")
 
 
-class ThresholdClassifier(Stateful, base.Wrapper[Any], base.MiniBatchClassifier):
+class ThresholdClassifier(Engine, base.Wrapper[Any], base.MiniBatchClassifier):
     """A model that gives scores, and a rule that learns where to cut them.
 
     Wrap outermost: inside a resampler the rule would see a false class ratio, and after a scaler a
@@ -73,24 +63,13 @@ class ThresholdClassifier(Stateful, base.Wrapper[Any], base.MiniBatchClassifier)
     1250.0
     """
 
-    transient = (
-        "labels",
-        "_scorer",
-        "_rule",
-        "_policy",
-        "_era",
-        "_is_overridden",
-        "_is_plain",
-        "_is_direct",
-        "_learns_directly",
-    )
+    transient = ("_scorer",)
     classifier = Setting(MODEL, mutable=False)
     rule = Setting(checks.instance_of(Rule, "one of ocmo.thresholds, or another ocmo.base.Rule"))
     pos_label = Setting(HASHABLE, mutable=False)
     neg_label = Setting(HASHABLE, mutable=False)
     proba = Setting(checks.choice("aligned", "raw"))
     frozen = Setting(FLAG)
-    features = Setting(checks.optional(checks.instance_of(Reader, "an ocmo.features.Reader")))
 
     def __init__(
         self,
@@ -110,9 +89,12 @@ class ThresholdClassifier(Stateful, base.Wrapper[Any], base.MiniBatchClassifier)
             )
         self.classifier = Logistic() if classifier is None else classifier
         self.rule = rule_for("f1" if metric is None else metric) if rule is None else rule
-        self.pos_label, self.neg_label = pos_label, neg_label
-        self.proba, self.frozen, self.features = proba, frozen, features
-        self._scorer, self._era = as_scorer(self.classifier), 0
+        self.pos_label = pos_label
+        self.neg_label = neg_label
+        self.proba = proba
+        self.frozen = frozen
+        self.features = features
+        self._scorer = as_scorer(self.classifier)
         self.labels = self._first_labels()
         self.configure()
 
@@ -129,15 +111,7 @@ class ThresholdClassifier(Stateful, base.Wrapper[Any], base.MiniBatchClassifier)
         return labels
 
     def configure(self) -> None:
-        self._rule: Rule = self.rule  # A plain attribute, which Python reads faster than a setting.
-        self._scorer.expect(self.labels, () if self.features is None else self.features.categorical)
-        self._policy = self.rule if isinstance(self.rule, Policy) else None
-        own = vars(ThresholdClassifier)
-        self._is_overridden = any(getattr(type(self), name) is not own[name] for name in _EVENT_CALLS)
-        # Whether an event goes straight to the model, and then on to a rule that only compares.
-        self._is_plain = self.features is None and not self._is_overridden
-        self._is_direct = self._is_plain and type(self.rule).serve is not Rule.serve and not self._policy
-        self._learns_directly = self._is_direct and self._scorer.bounded and not self.frozen
+        self._join(Frozen(self._scorer) if self.frozen else self._scorer, self.rule)
 
     @property
     def metric(self) -> Metric:
@@ -152,12 +126,12 @@ class ThresholdClassifier(Stateful, base.Wrapper[Any], base.MiniBatchClassifier)
     @property
     def threshold(self) -> float:
         """The score above which the decision is positive."""
-        return self._rule.threshold
+        return self.active_rule.threshold
 
     @property
     def confusion(self) -> ConfusionMatrix:
         """The decisions on the events learned: those that were `served`, or else made just before."""
-        return self._rule.confusion
+        return self.active_rule.confusion
 
     def stats(self) -> dict[str, Any]:
         """Current figures as plain data, for a log or a dashboard.
@@ -170,85 +144,43 @@ class ThresholdClassifier(Stateful, base.Wrapper[Any], base.MiniBatchClassifier)
             "events": int(cells.total) if cells.total.is_integer() else cells.total,
             "threshold": self.threshold,
             "metric": name_of(self.metric),
-            "value": self._policy.value if self._policy else self.metric.at(*cells),
+            "value": self.rule.metric_so_far(self.metric),
             "precision": cells.precision,
             "recall": cells.recall,
             "alert_rate": cells.alert_rate,
-            "status": getattr(self.rule, "status", None),
+            "status": self.rule.status,
         }
 
-    def steady(self) -> Self:
-        """A frozen copy to deploy, with the weights and the threshold that have done best in the long run.
-
-        A live model follows the last few labels, which is right only while more keep coming.
-        """
-        model = copy.deepcopy(self)
-        model.mutate({"rule": settle_down(model._scorer, model.frozen, model.rule), "frozen": True})
-        return model
-
     def warm_up(self, *, arrays: bool = True) -> None:
-        """Compile this model's kernels, or load them from the cache, so that no event waits for one.
-
-        With `arrays` that includes those for float64 arrays and sparse matrices, and for frames.
-        Nothing is learned.
-        """
-        rule = (
-            self.rule.clone()
-            if isinstance(self.rule, CompiledRule)
-            else Adaptive()
-            if self._policy
-            else Fixed()
-        )
-        twin = ThresholdClassifier(_stand_in(self._scorer), rule=rule)
-        positive, rows = twin.labels.pair[True], np.array([[0.25], [0.75]])
-        event = {0: 0.5, 1: "a category"} if self._scorer.reads_times else {0: 0.5}
-        twin.learn_one(event, positive, served=twin.serve_one(event))
+        super().warm_up(arrays=arrays)
         if arrays:
-            from scipy import sparse
-
-            for X in rows, sparse.csr_array(rows), *[Keyed.of_events([event, event])] * (len(event) > 1):
-                twin.learn_many(X, [positive] * len(rows))
+            aligned_many(np.array([0.5]), 0.5, False)
 
     def score_one(self, x: dict[Any, Any], **kwargs: Any) -> float:
         """The model's own score."""
-        return self._scorer.checked_score(
-            x if self.features is None else self.features.transform_one(x), kwargs
-        )
-
-    def _score(self, x: Any, kwargs: Mapping[str, Any]) -> float:
-        score = (
-            self._scorer.checked_score(x, kwargs) if self._is_plain else offer(self.score_one, x, **kwargs)
-        )
-        return score if type(score) is float and 0.0 <= score <= 1.0 else self._rule.checked_score(score)
+        return self._scorer.checked_score(self.read(x), kwargs)
 
     def predict_one(self, x: dict[Any, Any], **kwargs: Any) -> Any:
         """The positive label if the score is above the threshold, else the negative one. It only looks."""
-        if self._is_direct and 0.0 <= (score := self._scorer.checked_score(x, kwargs)) <= 1.0:
-            return self.labels.pair[score > self._rule.threshold]
-        if self._policy:
-            return self.labels.pair[self._ask(x, kwargs).alert]
-        return self.labels.pair[bool(self._rule.decide(score if self._is_direct else self._score(x, kwargs)))]
+        rule = self.active_rule
+        if not rule.compares:
+            return self.labels.pair[self.look(x, kwargs)[1].alert]
+        score = self._scorer.checked_score(x, kwargs) if self._is_plain else self._score(x, kwargs)
+        return self.labels.pair[score > rule.threshold]
 
     def predict_proba_one(self, x: dict[Any, Any], **kwargs: Any) -> dict[Any, float]:
         """A probability for each of the two labels; see `proba`."""
-        look = self._policy and self._ask(x, kwargs)
-        score, threshold = (look.score, look.threshold) if look else (self._score(x, kwargs), self.threshold)
-        if self.proba == "aligned":
-            score = aligned(
-                score, threshold, self._scores_are_unbounded() or bool(look and not 0 <= score <= 1)
-            )
-        return probability_of_each(self.labels, score)
+        if self.active_rule.compares:
+            return probability_of_each(self.labels, self._probability(self._score(x, kwargs), self.threshold))
+        served = self.look(x, kwargs)[1]
+        threshold = consistent(served.threshold, served.score, served.alert)
+        return probability_of_each(self.labels, self._probability(served.score, threshold))
 
-    def _for_policy(self, x: Any, at: float | None, is_real: bool) -> Any:
-        """The event as the rule reads it, checked. It may read a feature that the model is not given."""
-        assert self._policy
-        event = Replayer(self).as_read(x) if self.features and self._policy.reads else x
-        self._policy.check(event, at, is_real)
-        return event
+    def _probability(self, score: float, threshold: float) -> float:
+        return aligned(score, threshold, self._has_unbounded_scores()) if self.proba == "aligned" else score
 
-    def _ask(self, x: Any, kwargs: Mapping[str, Any]) -> Served:
-        at = None if kwargs.get("at") is None else parse_time(kwargs["at"])
-        return policy.answer(self._rule, Ask(self._score(x, kwargs), self._for_policy(x, at, False), at))
+    def _has_unbounded_scores(self) -> bool:
+        return not self._scorer.bounded and self.active_rule.unbounded
 
     def explain_one(self, x: dict[Any, Any], *, served: Served | None = None) -> Explanation:
         """Why the event gets its score: a `baseline` and `contributions` that add up to its log odds.
@@ -282,187 +214,94 @@ class ThresholdClassifier(Stateful, base.Wrapper[Any], base.MiniBatchClassifier)
         MODEL.check("swap: classifier", classifier)
         if old_scores is not None:
             classifier = Rescaled(classifier, scores, old_scores)
+            self._warn_if_beyond(classifier.old_scores)
         else:
-            scores = self._rule.checked_scores(scores)
+            scores = self.rule.checked_scores(scores)
             labels, positives = self.labels.read_many(y, len(scores))
-            with self._rule.undone_on_error():
-                policy.rescale(self._rule, scores, positives)
-            self.labels, self._era = labels, self._era + 1
-        vars(self)["classifier"], self._scorer = classifier, as_scorer(classifier)
+            with self.rule.undone_on_error():
+                self.rule.rescale(scores, positives)
+            self.labels = labels
+            self._era += 1
+        vars(self)["classifier"] = classifier
+        self._scorer = as_scorer(classifier)
         self.configure()
 
-    def _scores_are_unbounded(self) -> bool:
-        return not self._scorer.bounded and getattr(self._rule, "unbounded", False)
-
-    def serve_one(self, x: dict[Any, Any], at: Any = None, *, w: float = 1.0, **kwargs: Any) -> Served:
-        """Make a real decision, at the time `at` if you know it. Give the result to `learn_one`.
-
-        Examples
-        --------
-        >>> import ocmo
-        >>> model = ocmo.ThresholdClassifier()
-        >>> served = model.serve_one({"amount": 950.0})
-        >>> served.label, served.score, served.threshold
-        (False, 0.5, 0.5)
-        >>> model.learn_one({"amount": 950.0}, True, served=served)
-        """
-        if not (at is None or (type(at) is float and abs(at) < math.inf)):
-            at = parse_time(at)
-        if not (type(w) is float and w == 1.0):
-            w = check_weight(w)
-        event: Any = self._policy and self._for_policy(x, at, True)
-        score, memo = self._scorer.serve(
-            x if self.features is None else self.features.transform_one(x), at, kwargs
-        )
-        if self._is_overridden:
-            score = self._score(x, kwargs)
-            answer = offer(self.predict_one, x, **kwargs)
-        score = score if 0.0 <= score <= 1.0 else self._rule.checked_score(score)
-        served = (
-            self._policy.answer(Ask(score, event, at, w, True))
-            if self._policy
-            else self._rule.serve(score, w, at)
-        )
-        if self._is_overridden:
-            served.alert = bool(answer == self.labels.pair[True])
-        served.label, served.model_memo, served.era = self.labels.pair[served.alert], memo, self._era
-        return served
-
-    def learn_one(
-        self,
-        x: dict[Any, Any],
-        y: Any,
-        w: float = 1.0,
-        score: float | None = None,
-        *,
-        served: Served | None = None,
-        **kwargs: Any,
-    ) -> None:
-        """Learn one event of weight `w`. If its label is late, pass what `serve_one` gave as `served`.
-
-        Without that the event is decided anew, from `score` if you kept one, and `confusion` counts
-        that decision. The model gets `w` and any other argument only if it accepts it.
-        """
-        labels = self.labels
-        try:
-            positive = labels.known[y]
-        except (KeyError, TypeError):
-            labels, positive = labels.read(y)
-            self._scorer.expect(labels, None)
-        if not (type(w) is float and 0.0 <= w <= MAX_WEIGHT):
-            w = check_weight(w)
-        rule = self._rule
-        if self._learns_directly and score is None and served is None and not rule.can_fail:
-            rule.settle(self._scorer.teach(x, positive, w, None, kwargs), positive, w, None)
-        else:
-            self._learn_in_two_steps(x, positive, w, score, served, kwargs)
-        self.labels = labels
-
-    def _learn_in_two_steps(
-        self, x: Any, positive: bool, w: float, score: Any, served: Served | None, kwargs: Mapping[str, Any]
-    ) -> None:
-        """Whatever can refuse the event does so before the model or the rule has changed."""
-        rule, scorer, memo = self._rule, self._scorer, None
-        if self._policy and served is None and score is not None:
-            raise TypeError(
-                f"{type(rule).__name__} needs the decision itself: pass served= in place of score="
+    def _warn_if_beyond(self, old_scores: Sequence[float]) -> None:
+        if self.rule.compares and not old_scores[0] <= self.threshold <= old_scores[-1]:
+            warnings.warn(
+                f"swap: the threshold, {self.threshold:g}, lies outside these old scores, so its place among the "
+                "new ones is only a guess: give the scores of more events",
+                stacklevel=3,
             )
-        if (self._is_overridden or self._policy) and served is None and score is None:
-            served = ThresholdClassifier.serve_one(self, x, w=w, **kwargs)
-        if served is not None:
-            if type(served) is not Served or score is not None:
-                raise TypeError(f"served must be the result of serve_one, with no score=; got {served!r}")
-            score, memo = served.score, served.model_memo
-        if score is None:
-            score = self._score(x, kwargs)
-        else:
-            if not (type(score) is float and 0.0 <= score <= 1.0):
-                score = rule.checked_score(score)
-            if not (scorer.bounded or self.frozen):
-                refuse_infinity(x)
-        if self._policy or (served is not None and served.era != self._era):
-            return self._learn_with_event(x, positive, w, served, kwargs)
-        if self.frozen:
-            return rule.settle(score, positive, w, served)
-        event = x if self.features is None else self.features.transform_one(x)
-        if rule.can_fail and isinstance(rule, CompiledRule):  # Its state is small enough to copy.
-            with rule.undone_on_error():
-                rule.settle(score, positive, w, served)
-                scorer.teach(event, positive, w, memo, kwargs)
-        else:
-            scorer.teach(event, positive, w, memo, kwargs)
-            rule.settle(score, positive, w, served)
-
-    def _learn_with_event(
-        self, x: Any, positive: bool, w: float, served: Any, kwargs: Mapping[str, Any]
-    ) -> None:
-        event: Any = self._policy and self._for_policy(x, None, False)
-        is_current = served.era == self._era
-        if not self.frozen:
-            own = x if self.features is None else self.features.transform_one(x)
-            self._scorer.teach(own, positive, w, served.model_memo if is_current else None, kwargs)
-        if is_current:
-            policy.settle(self._rule, served, event, positive, w)
-        else:  # Its score is on another scale.
-            self._rule.count(served.alert, positive, w)
 
     def score_many(self, X: Any, **kwargs: Any) -> Any:
         """The score of each row of an array, a sparse matrix or a data frame."""
         batch = as_batch(X)
-        return batch.like_input(Replayer(self).scores(batch), "score")
+        return batch.like_input(self._scores_of(batch), "score")
+
+    def _scores_of(self, batch: Batch) -> np.ndarray:
+        if self.takes_arrays:
+            return self._scorer.score_rows(Replayer(self).features_of(batch))
+        return np.array([self.score_one(x) for x in batch.events()], dtype=np.float64)
+
+    def _proposals_for(self, batch: Batch, scores: np.ndarray) -> list[Served]:
+        events = Replayer(self).events_for_rule(batch, None, is_real=False) or [NO_EVENT] * len(batch)
+        return [self.rule.propose(Request(*pair)) for pair in zip(scores.tolist(), events, strict=True)]
 
     def predict_many(self, X: Any, **kwargs: Any) -> Any:
         """The label of each row: a series for a data frame, else an array."""
         batch = as_batch(X)
-        return batch.like_input(self.labels.answers(Replayer(self).look(batch)[1]), "prediction")
+        scores = self.rule.checked_scores(self._scores_of(batch))
+        if not self.takes_arrays:
+            alerts = np.array([self.predict_one(x) == self.labels.pair[True] for x in batch.events()], bool)
+        elif self.rule.compares:
+            alerts = scores > self.threshold
+        else:
+            alerts = np.array([served.alert for served in self._proposals_for(batch, scores)], bool)
+        return self._answers(batch, [alerts])
 
     def predict_proba_many(self, X: Any, **kwargs: Any) -> Any:
         """Two columns: the probability of the negative label, then of the positive one."""
         batch = as_batch(X)
-        scores = self._rule.checked_scores(Replayer(self).scores(batch))
-        if self._policy:
-            scores = np.array([self.predict_proba_one(x)[self.labels.pair[True]] for x in batch.events()])
+        scores = self.rule.checked_scores(self._scores_of(batch))
+        if not self.rule.compares:
+            proposals = self._proposals_for(batch, scores)
+            thresholds = (consistent(served.threshold, served.score, served.alert) for served in proposals)
+            scores = np.array(list(map(self._probability, scores.tolist(), thresholds)))
         elif self.proba == "aligned":
-            scores = aligned_many(scores, self.threshold, self._scores_are_unbounded())
-        return batch.table_like_input(
-            np.column_stack([1 - require_probabilities(scores), scores]), self.labels.pair
+            scores = aligned_many(scores, self.threshold, self._has_unbounded_scores())
+        table = np.column_stack([1 - require_probabilities(scores), scores])
+        return batch.table_like_input(table, self.labels.pair)
+
+    def serve_rows(self, batch: Batch, times: np.ndarray | None) -> tuple[list[float], list[Any], list[Any]]:
+        replayer, rule = Replayer(self), self.rule
+        if not self.takes_arrays:
+            moments = [None] * len(batch) if times is None else times.tolist()
+            decisions = list(map(self.serve_one, batch.events(), moments))
+        else:
+            events = replayer.events_for_rule(batch, times, is_real=True) or [NO_EVENT] * len(batch)
+            scores = rule.checked_scores(self._scorer.serve_rows(replayer.features_of(batch), times))
+            if rule.compares:
+                return scores.tolist(), (scores > rule.threshold).tolist(), [None] * len(batch)
+            moments = [None] * len(batch) if times is None else times.tolist()
+            decisions = list(map(rule.serve_request, map(Request, scores.tolist(), events, moments)))
+        return (
+            [one.score for one in decisions],
+            [one.alert for one in decisions],
+            [one.band for one in decisions],
         )
 
-    def learn_many(self, X: Any, y: Any, w: Any = None, *, at: Any = None, **kwargs: Any) -> None:
-        """Learn each row in turn, just as `learn_one` would. `at` is the time of each."""
-        self._learn_rows(as_batch(X), y, w, at)
+    def answer_to(self, served: Served) -> Any:
+        return self.labels.pair[served.alert]
 
-    def predict_learn_many(self, X: Any, y: Any, w: Any = None) -> Any:
-        """As `learn_many`, and return the label that each row was given before it was learned."""
-        batch = as_batch(X)
-        alerts = self._learn_rows(batch, y, w)
-        return batch.like_input(self.labels.answers(alerts), "prediction")
+    def _amend(self, served: Served, answer: Any) -> None:
+        served.set_alert(bool(answer == self.labels.pair[True]))
 
-    def _learn_rows(self, batch: Batch, y: Any, w: Any, at: Any = None) -> np.ndarray:
-        labels, positives = self.labels.read_many(y, len(batch))
-        weights = check_weights(w, len(batch))
-        replayer = Replayer(self)
-        times = (
-            required_times(checks.as_vector("at", at, len(batch)))
-            if at is not None and replayer.wants_times
-            else None
-        )
-        is_safe = replayer.is_vectorised(batch) and not self._rule.can_fail
-        with contextlib.nullcontext() if is_safe else self.undone_on_error(), replayer.labelled(labels):
-            replay = replayer.new_replay(batch, positives, weights, times)
-            replayer.run(replay)
-        return replay.alerts
+    def _answers(self, batch: Batch, decisions: Sequence[np.ndarray]) -> Any:
+        return batch.like_input(self.labels.answers(np.concatenate(decisions)), "prediction")
 
-    def adopt_labels(self, labels: Labels) -> None:
-        """Take over the result of reading labels ahead of learning them."""
-        self.labels = labels
-        self._scorer.expect(labels, None)
-
-    @contextlib.contextmanager
-    def undone_on_error(self) -> Iterator[None]:
-        scorer = contextlib.nullcontext() if self.frozen else self._scorer.undone_on_error()
-        with super().undone_on_error(), self._rule.undone_on_error(), scorer:
-            yield
+    def _freeze_with(self, rule: Rule) -> None:
+        self.mutate({"rule": rule, "frozen": True})
 
     @property
     def _wrapped_model(self) -> Any:
@@ -506,21 +345,6 @@ class ThresholdClassifier(Stateful, base.Wrapper[Any], base.MiniBatchClassifier)
         self.adopt_labels(self.labels.restored(learned["labels"]))
 
 
-def _stand_in(scorer: Scorer) -> Scorer:
-    """An untrained model with the same kernels. A river model has none, but the checks of its input do."""
-    if isinstance(scorer, Calibrated):
-        return Calibrated(_stand_in(as_scorer(scorer.model)))
-    if isinstance(scorer, Rescaled):
-        return _stand_in(as_scorer(scorer.model))
-    if isinstance(scorer, WithHistory):
-        return WithHistory(_stand_in(as_scorer(scorer.model)))
-    return (
-        scorer.clone()
-        if isinstance(scorer, CompiledLearner | Boosted) and scorer.vectorised
-        else Precomputed(0)
-    )
-
-
 def _with_metric(rule: Rule, metric: Any) -> Rule:
-    is_plain = not (isinstance(rule, Policy) or needs_events(as_objective(metric)))
-    return rule.clone({"metric": metric}) if is_plain else rule_for(metric)
+    keeps_its_kind = rule.is_bare and not rule.parts and not needs_events(as_objective(metric))
+    return rule.clone({"metric": metric}) if keeps_its_kind else rule_for(metric)

@@ -4,7 +4,8 @@ from ocmo.base.confusion import ConfusionMatrix
 from ocmo.base.metric import Metric
 from ocmo.base.rule import Rule
 from ocmo.base.scorer import Scorer
-from ocmo.base.served import Served
+from ocmo.base.served import Request, Served
 from ocmo.base.state import Stateful
+from ocmo.base.wrapper import ScorerWrapper
 
-__all__ = ["ConfusionMatrix", "Metric", "Rule", "Scorer", "Served", "Stateful"]
+__all__ = ["ConfusionMatrix", "Metric", "Request", "Rule", "Scorer", "ScorerWrapper", "Served", "Stateful"]

@@ -25,3 +25,14 @@ def tolerant(method: Any) -> Any:
     """`offer` for one method, at no cost if that takes everything."""
     takes_all = _names(getattr(method, "__func__", method)) is None
     return method if takes_all else functools.partial(offer, method)
+
+
+def is_overridden(kind: type, method: str) -> bool:
+    """Whether a class has this method from outside the package."""
+    module = getattr(getattr(kind, method), "__module__", None) or ""
+    return not module.startswith("ocmo.")
+
+
+def takes(method: Any, argument: str) -> bool:
+    """Whether a method names this argument."""
+    return argument in inspect.signature(method).parameters

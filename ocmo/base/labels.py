@@ -53,6 +53,7 @@ class Labels:
     """
 
     __slots__ = ("argument", "declared", "known", "pair")
+    task = "binary"
 
     def __init__(self, positive: Any = None, argument: str = "pos_label", seen: Mapping[Any, bool] = {}):
         self.declared = positive

@@ -1,81 +1,240 @@
 from __future__ import annotations
 
+import collections
 import contextlib
 import math
 import numbers
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
 import numpy.typing as npt
 
-from ocmo.base.calls import offer
-from ocmo.base.confusion import ConfusionMatrix, cell_of
+from ocmo.base.calls import is_overridden, offer, takes
+from ocmo.base.confusion import ConfusionMatrix, cell_of, ratio
 from ocmo.base.labels import Labels
+from ocmo.base.metric import Metric
+from ocmo.base.overriding import behind, in_hand, route_hooks
 from ocmo.base.rows.batches import Dense
-from ocmo.base.served import Replay, Served
+from ocmo.base.scorer import ScoreCounts
+from ocmo.base.served import NO_EVENT, Event, Replay, Request, Served
 from ocmo.base.state import Names, Stateful
+from ocmo.base.steps import COUNT, SERVE, SETTLE, TEACH_RULE
 from ocmo.common.checks import as_numbers, check_weight, check_weights
+
+_HOOKS = ("propose", "commit", "teach")
 
 
 class Rule(Stateful):
-    """A threshold that learns from scores and labels. A score above it is a positive decision.
+    """Decides on scored events, and learns from their labels.
 
-    For one of your own, write `learn`, which moves `threshold`. Labels other than the usual pairs need
-    a `metric` with a `pos_val`.
+    For one of your own, write `learn`, which moves `threshold`: a score above that is a positive decision.
+    To decide by more of the event than its score, write `propose`; and `commit` to count what was served.
+    Labels other than the usual pairs need a `metric` with a `pos_val`.
 
     Attributes
     ----------
     threshold
-        The current threshold. Always finite.
+        The current threshold, or a typical one if each event has its own. Always finite.
     metric
         What the rule optimises, and so what is reported; None for F1.
+    status
+        How the rule is doing, in a few words; or None.
     needs_probabilities
         Whether to refuse scores outside [0, 1].
+    reads, needs_time
+        The features that it reads, so that a table without one is refused; and whether it needs `at`.
+    parts
+        The rules inside it.
     """
 
     shortcuts = dict.fromkeys(["serve", "settle", "replay"], ("decide", "update", "learn", "remember"))
     transient: ClassVar[Names] = ("labels", "_served")
     threshold: Any = 0.5
     metric: Any = None
+    status: Any = None
     needs_probabilities = False
-    # Whether learning may raise, so that a call on many events must be ready to undo.
+    reads: Sequence[Hashable] = ()
+    needs_time = False
+    parts: Sequence[Rule] = ()
+    # It alerts exactly where a score is above `threshold`, so whole arrays can be compared at once.
+    compares = False
+    # It may read any feature, so a call on many rows must make each into an event.
+    reads_whole_event = False
+    needs_labels = True
+    has_threshold = True
+    has_bands = False
+    # It has learned a score outside [0, 1].
+    unbounded = False
+    # Learning may raise, so a call on many events must be ready to undo.
     can_fail = True
+    # Learning may raise, and its state is so small that even a call on one event is undone.
+    is_undone_each_time = False
     labels = Labels(None, "the metric's pos_val")
     _cells = (0.0, 0.0, 0.0, 0.0)
-    _served: Served | None = None
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        if any(is_overridden(cls, hook) for hook in _HOOKS) or (
+            is_overridden(cls, "learn") and takes(cls.learn, "x")
+        ):
+            cls.reads_whole_event = True
+        route_hooks(cls)
+
+    # What the engine calls.
+
+    def check(self, x: Event, at: float | None) -> None:
+        """Refuse an event that `propose` could not decide on, before anything has changed."""
+
+    def propose(self, request: Request) -> Served:
+        """The decision that the rule would make. Changes nothing."""
+        threshold = float(self.threshold)
+        alert = request.score > threshold
+        return Served(alert, request.score, threshold, alert, request.at, self.remember(request.score))
+
+    def allows(self, request: Request) -> bool:
+        """Whether one more alert would stay within the rule's hard limits, such as a budget."""
+        return True
+
+    def worth(self, request: Request) -> float | None:
+        """What an alert would gain, if that does not simply rise with the score."""
+        return None
+
+    def commit(self, request: Request, served: Served) -> None:
+        """Hear the decision that was really served. A pin, a clamp or exploring may have changed it."""
+
+    def teach(self, request: Request, positive: bool, served: Served | None, actions: int) -> None:
+        """Count the decision that was `served`, learn its label, or both. Without one it decides now."""
+        if request.w == 0:
+            return
+        served = served or self.serve_request(request)
+        if actions & COUNT:
+            self.count(served.alert, positive, request.w)
+        if actions & TEACH_RULE:
+            offer(self.learn, request.score, positive, w=request.w, served=served, x=request.x)
+            if not math.isfinite(self.threshold):
+                raise ValueError(f"{type(self).__name__} moved its threshold to {self.threshold}")
+
+    def replay(self, replay: Replay, start: int, stop: int) -> None:
+        """Take a span of steps, whose scores are known and checked."""
+        decisions, events = replay.memo("rule"), replay.memo("event")
+        for row, actions, label, weight in replay.steps[start:stop]:
+            request = Request(float(replay.scores[row]), events[row] or NO_EVENT, replay.time_of(row), weight)
+            if actions & SERVE:
+                decisions[row] = self.serve_request(request)
+                replay.alerts[row] = decisions[row].alert
+            if actions & SETTLE:
+                self.teach(request._replace(at=decisions[row].at), label, decisions[row], actions & SETTLE)
+
+    @property
+    def is_bare(self) -> bool:
+        """Whether a score is all that it needs."""
+        return not (self.reads or self.needs_time or self.reads_whole_event)
+
+    def score_in(self, served: Served) -> Any:
+        """The checked score of a decision that comes back with its label."""
+        return self.checked_score(served.score)
+
+    def serve_request(self, request: Request) -> Served:
+        """Propose and commit, with no one in between."""
+        self.check_real(request.x, request.at)
+        served = self.propose(request)
+        self.commit(request, served)
+        return served
+
+    def check_real(self, x: Event, at: float | None) -> None:
+        """As `check`, for a decision that will be committed."""
+        if at is None and self.needs_time:
+            raise ValueError(
+                f"a budget needs each event's time, as does any rule that says so ({type(self).__name__}): use "
+                "serve_one(x, at=...) and learn_one(served=...), or name the column of times with time="
+            )
+        self.check(x, at)
+
+    def steady(self, counts: ScoreCounts | None = None) -> Rule:
+        """The rule to deploy, which does not follow the last few labels. By default this one.
+
+        `counts` are from `Scorer.settle_down`, if the scores are about to change.
+        """
+        return self
+
+    def rescale(self, scores: np.ndarray, positives: np.ndarray) -> None:
+        """Forget the scale of the scores, and learn these recent ones of a new model. The counts are kept."""
+        fresh = self.clone()
+        lag = min(self.label_lag(), len(scores) // 2)
+        waiting: collections.deque[tuple[Served, bool]] = collections.deque()
+        for row, (score, positive) in enumerate(zip(scores.tolist(), positives.tolist(), strict=True), 1):
+            waiting.append((fresh.serve(score), positive))
+            # Labels come as late as they have been, or the rule would learn to trust the last few.
+            while len(waiting) > (lag if row < len(scores) else 0):
+                served, positive = waiting.popleft()
+                fresh.settle(served.score, positive, 1.0, served)
+        cells = (True, True), (True, False), (False, True), (False, False)
+        for cell, real, warming in zip(cells, self.confusion, fresh.confusion, strict=True):
+            fresh.count(*cell, real - warming)
+        state = fresh.__getstate__()
+        vars(self).update(state["attributes"])
+        self.restore_state(state["learned"])
+
+    def rewind(self, at: float) -> bool:
+        """Get ready to decide again from a time that has passed. Returns whether that changed anything."""
+        return False
+
+    def label_lag(self) -> int:
+        """How many other labels come, on average, between a decision and its own."""
+        return 0
+
+    def warm_up(self, *, arrays: bool = True) -> None:
+        """Load the kernels for events, and with `arrays` for many rows too. Nothing is learned."""
+
+    # The simple way in: bare scores.
 
     def learn(self, score: float, positive: bool, w: float, served: Served) -> None:
-        """Move the threshold. The event has been checked, and `confusion` already counts it."""
+        """Move the threshold. The event is checked and counted already. Add an argument `x` to get it."""
         raise NotImplementedError(f"{type(self).__name__} must define learn(score, positive, w, served)")
 
     def remember(self, score: float) -> Any:
         """Plain data to keep with a decision. `learn` gets it back as `served.rule_memo`."""
         return None
 
-    @property
-    def confusion(self) -> ConfusionMatrix:
-        """A copy of the confusion matrix of the decisions made on the events learned so far."""
-        return ConfusionMatrix.of(*self._cells)
-
     def decide(self, score: float) -> bool:
-        """Whether `score` is above the threshold. Changes nothing."""
-        return bool(self.checked_score(score) > self.threshold)
+        """Whether `score` gets an alert. Changes nothing."""
+        score = self.checked_score(score)
+        if self.compares:
+            return bool(score > self.threshold)
+        if held := in_hand(self, "decide"):
+            return bool(held.hook(held.request._replace(score=score)).alert)
+        self.check(NO_EVENT, None)
+        return bool(behind(self, "decide", "propose")(Request(score)).alert)
+
+    def serve(self, score: float, w: float = 1.0, at: float | None = None) -> Served:
+        """A real decision on a checked score."""
+        held = in_hand(self, "serve")
+        request = Request(score, held.request.x if held else NO_EVENT, at, w)
+        self.check_real(request.x, at)
+        served = self.propose(request)
+        commit = held.hook if held else behind(self, "serve", "commit")
+        commit(request, served)
+        return served
+
+    def settle(self, score: float, positive: bool, w: float, served: Served | None) -> None:
+        """Learn a checked event, and count the decision that was `served`, or else the one made now."""
+        if held := in_hand(self, "settle"):
+            held.hook(held.request._replace(score=score, w=w), positive, served, SETTLE)
+        else:
+            request = Request(score, NO_EVENT, served.at if served else None, w)
+            behind(self, "settle", "teach")(request, positive, served, SETTLE)
 
     def update(self, score: float, y: Any, w: float = 1.0) -> None:
         """Learn from the label of an event. `score` is from before the model learned that event."""
-        # A classifier has read the label already, and passes its side.
-        labels, positive = (self.labels, bool(y)) if self._served else self.labels.read(y)
         score, w = self.checked_score(score), check_weight(w)
-        if type(self).settle is not Rule.settle:
+        if held := in_hand(self, "update"):  # The label has been read and counted already.
+            return held.hook(held.request._replace(score=score, w=w), bool(y), held.served, TEACH_RULE)
+        labels, positive = self.labels.read(y)
+        if type(self).update is Rule.update:
             self.settle(score, positive, w, None)
-        elif w > 0:
-            served = self._served or self._look(score)
-            if self._served is None:
-                self.count(served.alert, positive, w)
-            offer(self.learn, score, positive, w=w, served=served)
-            if not math.isfinite(self.threshold):
-                raise ValueError(f"{type(self).__name__} moved its threshold to {self.threshold}")
+        else:
+            behind(self, "update", "teach")(Request(score, w=w), positive, None, SETTLE)
         self.labels = labels
 
     def decide_update_many(
@@ -91,36 +250,21 @@ class Rule(Stateful):
         self.labels = labels
         return replay.alerts
 
-    def serve(self, score: float, w: float = 1.0, at: float | None = None) -> Served:
-        """A real decision on a checked score."""
-        served = self._look(score)
-        served.at = at
-        return served
+    # Counts and checks.
 
-    def settle(self, score: float, positive: bool, w: float, served: Served | None) -> None:
-        """Learn a checked event, and count the decision that was `served`, or else the one made now."""
-        self._served = served or self._look(score)
-        try:
-            self.count(self._served.alert, positive, w)  # Here, since an override may skip our `update`.
-            offer(self.update, score, positive, w=w)
-        finally:
-            self._served = None
+    @property
+    def confusion(self) -> ConfusionMatrix:
+        """A copy of the confusion matrix of the decisions made on the events learned so far."""
+        return ConfusionMatrix.of(*self._cells)
 
-    def replay(self, replay: Replay, start: int, stop: int) -> None:
-        """Serve and settle a span of steps, whose scores are known and checked."""
-        memos = replay.memo("rule")
-        for step in replay.walk(start, stop):
-            row = max(step, ~step)
-            score, w = float(replay.scores[row]), float(replay.weights[row])
-            if step >= 0:
-                memos[row] = self.serve(score, w, None if replay.times is None else float(replay.times[row]))
-                replay.alerts[row] = memos[row].alert
-            else:
-                self.settle(score, bool(replay.positives[row]), w, memos[row])
+    def metric_so_far(self, metric: Metric) -> float:
+        """The value of its metric on the decisions counted."""
+        spent = self.money_spent()
+        return metric.at(*self.confusion) if spent is None else ratio(spent, self.confusion.total)
 
-    def _look(self, score: float) -> Served:
-        alert = bool(self.decide(score))
-        return Served(alert, score, float(self.threshold), alert, None, self.remember(score))
+    def money_spent(self) -> float | None:
+        """What the decisions counted have cost, if their prices are features of the events."""
+        return None
 
     def count(self, alert: bool, positive: bool, w: float) -> None:
         """Add a decision to `confusion`."""

@@ -15,7 +15,11 @@ from ocmo.base.rows.batches import Batch
 from ocmo.base.rows.frames import as_batch
 from ocmo.base.served import Replay
 from ocmo.base.state import Names, Stateful
+from ocmo.base.steps import SERVE, TEACH_MODEL
 from ocmo.common.checks import check_weights
+
+# Some scores, and for each the weight of the negatives and of the positives that got it.
+ScoreCounts = tuple[np.ndarray, np.ndarray]
 
 
 class NoReasons(ValueError):
@@ -109,6 +113,10 @@ class Scorer(Stateful, base.MiniBatchClassifier):
         """A typical event's log odds, and what each feature adds. `memo` is None or from `serve`."""
         raise NoReasons(f"{self} cannot give reasons: Logistic, Network and Boosted can")
 
+    def knows(self, key: Hashable) -> bool | None:
+        """Whether a number has been learned under this name, or None if there is no telling."""
+        return None
+
     def unknown_share(self, x: Any) -> float | None:
         """The share of an event's features that have never been learned, or None if there is no telling."""
         return None
@@ -140,22 +148,21 @@ class Scorer(Stateful, base.MiniBatchClassifier):
     def replay(self, replay: Replay) -> None:
         """Serve and teach the rows in the order of the steps, and fill in their scores."""
         events, memos = list(replay.rows.events()), replay.memo("model")
-        for step in replay.walk(0, len(replay)):
-            if step >= 0:
-                at = None if replay.times is None else float(replay.times[step])
-                replay.scores[step], memos[step] = self.serve(events[step], at, {})
-            else:
-                row = ~step
-                self.teach(
-                    events[row], bool(replay.positives[row]), float(replay.weights[row]), memos[row], {}
-                )
+        for row, actions, label, weight in replay.steps:
+            if actions & SERVE:
+                replay.scores[row], memos[row] = self.serve(events[row], replay.time_of(row), {})
+            if actions & TEACH_MODEL:
+                self.teach(events[row], label, weight, memos[row], {})
 
-    def settle_down(self) -> tuple[np.ndarray, np.ndarray] | None:
-        """Switch for good to the weights that have done best in the long run, if there are such.
+    def settle_down(self) -> ScoreCounts | None:
+        """Switch for good to the weights that have done best in the long run. None if there are no such.
 
-        Then returns some scores, and the weight of negatives and of positives that got each of them.
+        Returns some scores of those weights, and how much of each class got each: none while it is too young.
         """
         return None
+
+    def warm_up(self, *, arrays: bool = True) -> None:
+        """Load the kernels for events, and with `arrays` for many rows too. Nothing is learned."""
 
     def export_state(self) -> dict[str, Any]:
         return {"labels": self.labels.export()}

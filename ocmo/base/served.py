@@ -1,14 +1,41 @@
-"""A decision that waits for its label, alone or among many."""
+"""A request for a decision, and the decision while it waits for its label: alone, or among many."""
 
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Iterable, Mapping
+from types import MappingProxyType
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ocmo.base.rows.batches import Batch
+from ocmo.base.steps import INSTANT, LEARN, SERVE, Steps
+
+Event = Mapping[Any, Any]
+NO_EVENT: Event = MappingProxyType({})
+
+
+class Request(NamedTuple):
+    """What a rule is asked to decide on.
+
+    Attributes
+    ----------
+    score
+        The model's score, which has been checked.
+    x
+        The event, with the features that a `Reader` has read or left out.
+    at, w
+        Its time as a number, or None; and its weight.
+    is_taken
+        A rule further out alerts whatever the answer, so a budget need not pay for it.
+    """
+
+    score: Any
+    x: Event = NO_EVENT
+    at: float | None = None
+    w: float = 1.0
+    is_taken: bool = False
 
 
 @dataclasses.dataclass(slots=True)
@@ -41,45 +68,65 @@ class Served:
     band: str | None = None
     era: int = 0
 
+    def set_alert(self, alert: bool) -> None:
+        """Change the decision. An alert that the rule did not want is reviewed, and never blocked."""
+        if self.band is not None and alert != self.alert:
+            self.band = "review" if alert else "allow"
+        self.alert = alert
+
     def __reduce__(self) -> tuple[Any, ...]:
         return Served, tuple(getattr(self, field.name) for field in dataclasses.fields(self))
 
 
 @dataclasses.dataclass(eq=False)
 class Replay:
-    """Many events, the order in which they are served and learned, and what each was served.
+    """Many events, the steps that serve and learn them, and what each was served.
 
-    In `steps`, a row's number serves it and its complement, `~row`, learns it. Without `steps` each
-    row is served and then learned. A model that learns nothing may be given only the last of the
-    `rows`, which are those to serve. The last three members are filled in as rows are served.
+    By default each row is served, and at once learned with its own label and weight. A model that learns
+    nothing may be given only the last of the `rows`, which are those to serve. The last three members are
+    filled in as rows are served. A memo whose name starts with "rule" is the rule's, and any other the model's.
     """
 
     rows: Batch
     positives: np.ndarray
     weights: np.ndarray
-    steps: np.ndarray | None = None
+    steps: Steps = None  # type: ignore[assignment]
     times: np.ndarray | None = None
-    scores: Any = None
-    alerts: Any = None
+    scores: np.ndarray = None  # type: ignore[assignment]
+    alerts: np.ndarray = None  # type: ignore[assignment]
     memos: dict[str, np.ndarray] = dataclasses.field(default_factory=dict)
 
     def __post_init__(self) -> None:
+        if self.steps is None:
+            self.steps = Steps.of_each_row(INSTANT, self.positives, self.weights)
         if self.scores is None:
-            self.scores, self.alerts = np.zeros(len(self.positives)), np.zeros(len(self.positives), bool)
+            self.scores = np.zeros(len(self.positives))
+            self.alerts = np.zeros(len(self.positives), bool)
 
     @classmethod
     def unlabelled(cls, rows: Batch, times: np.ndarray | None = None) -> Replay:
         """Each row is served, and none is learned."""
-        return cls(rows, np.zeros(len(rows), bool), np.zeros(len(rows)), np.arange(len(rows)), times)
+        labels, weights = np.zeros(len(rows), bool), np.zeros(len(rows))
+        return cls(rows, labels, weights, Steps.of_each_row(SERVE, labels, weights), times)
 
     def __len__(self) -> int:
-        return len(self.positives if self.steps is None else self.steps)
+        return len(self.steps)
+
+    @property
+    def given(self) -> slice:
+        """Where `rows` stand among all rows."""
+        return slice(len(self.scores) - len(self.rows), None)
+
+    def time_of(self, row: int) -> float | None:
+        return None if self.times is None else float(self.times[row])
 
     def walk(self, start: int, stop: int) -> Iterable[int]:
-        """The steps of a span, with those that go without saying spelt out."""
-        if self.steps is None:
-            return (step for row in range(start, stop) for step in (row, ~row))
-        return self.steps[start:stop].tolist()
+        """A span of steps for a `replay` written against release 0.1: `row` serves, and `~row` learns."""
+        for step in self.steps[start:stop]:
+            if step.actions & SERVE:
+                yield step.row
+            if step.actions & LEARN:
+                yield ~step.row
 
     def memo(self, name: str, dtype: Any = object, *shape: int) -> np.ndarray:
         """An array, made or widened on demand, that keeps something with each row until it is learned."""

@@ -12,9 +12,9 @@ import numpy.typing as npt
 
 from ocmo.base.labels import Labels
 from ocmo.batch._ngd import ascend
-from ocmo.batch.exact import search_sorted
 from ocmo.common.checks import agreed, as_numbers, check_weights, choice, integer, number
 from ocmo.metrics import ConfusionMatrix, Goal, RecallAtPrecision
+from ocmo.metrics.cuts import search_sorted
 from ocmo.metrics.names import MetricLike, as_objective
 
 

@@ -8,6 +8,7 @@ import itertools
 import math
 import numbers
 import re
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -72,6 +73,12 @@ def parse_time(at: Any) -> float:
             f"a time must be a number or ISO 8601, such as 2025-01-31T09:30:00Z, got {at[:60]!r}"
         )
     return read_time(at)[0]
+
+
+def time_in(kwargs: Mapping[str, Any]) -> float | None:
+    """The time that river's calls carry as `at`, if they do."""
+    at = kwargs.get("at")
+    return None if at is None else parse_time(at)
 
 
 def parse_times(cells: np.ndarray) -> tuple[np.ndarray, bool]:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from ocmo.base.rows.values import Moment, as_mapping, plain_value
+from ocmo.base.scorer import ScoreCounts
 from ocmo.cpe import _experts as experts
 from ocmo.cpe._scaling import SCALING, is_informative, standardised, upgraded_rows
 from ocmo.cpe.compiled import CompiledLearner
@@ -51,7 +52,7 @@ class SelfTuning(CompiledLearner):
         baseline, parts = self._parts(*self._standardised(event))
         return baseline, dict(zip(event, parts.tolist(), strict=True))
 
-    def settle_down(self) -> tuple[np.ndarray, np.ndarray] | None:
+    def settle_down(self) -> ScoreCounts:
         state = self._states[0]
         # The n-th event weighs n, which also tells how many a model from version 1 has counted.
         counts = state["steady_counts"].sum(axis=0)
@@ -59,7 +60,7 @@ class SelfTuning(CompiledLearner):
             counts.min() > 0
             and counts.sum() >= _FEWEST_STEADY_EVENTS / 2 * max(state["events"], _FEWEST_STEADY_EVENTS)
         ):
-            return None
+            return np.zeros(0), np.zeros((0, 2))
         self.set_fields(trust=0.0, average_trust=state["steady_trust"])
         return experts.steady_scores(state)
 

@@ -1,10 +1,8 @@
 from __future__ import annotations
 
-import contextlib
-import dataclasses
 import functools
 import math
-from collections.abc import Collection, Hashable, Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -12,13 +10,11 @@ from river import base
 
 from ocmo._kernels import Record, event_kernel, kernel, read_only, step
 from ocmo._kernels.records import export_fields, record_type, restore_fields
-from ocmo.base.labels import Labels
+from ocmo.base import Scorer, ScorerWrapper
 from ocmo.base.links import logit
-from ocmo.base.rows.batches import Batch
 from ocmo.base.served import Replay
-from ocmo.common.checks import Setting
+from ocmo.base.steps import SERVE, TEACH_MODEL, Steps
 from ocmo.cpe._learner import Learner
-from ocmo.cpe.foreign import MODEL, as_scorer
 from ocmo.cpe.links import PLATT, platt_learn, platt_score
 
 _STATE = record_type(PLATT, [("unbounded", "i8"), ("count", "f8"), ("mean", "f8"), ("variance", "f8")])
@@ -58,16 +54,18 @@ def _one() -> Any:
 
 
 @kernel
-def _calibrate_many(states: Any, raw: Any, positives: Any, weights: Any, steps: Any, scores: Any) -> None:
-    for action in steps:
-        row = max(action, ~action)
-        if row < min(len(raw), len(positives), len(weights), len(scores)):
-            score = _advance(states[0], raw[row], positives[row], weights[row] * (action < 0))
-            if action >= 0:
+def _calibrate_many(states: Any, steps: Any, raw: Any, scores: Any) -> None:
+    rows, actions, labels, weights = steps
+    for position in range(min(len(rows), len(actions), len(labels), len(weights))):
+        row = rows[position]
+        if 0 <= row < min(len(raw), len(scores)):
+            weight = weights[position] if actions[position] & TEACH_MODEL else 0.0
+            score = _advance(states[0], raw[row], labels[position], weight)
+            if actions[position] & SERVE:
                 scores[row] = score
 
 
-class Calibrated(Learner):
+class Calibrated(ScorerWrapper, Learner):
     """Turns any model's scores into calibrated probabilities, by online Platt scaling [^1].
 
     It fits `sigmoid(a * logit(score) + b)` by online Newton steps, from the identity. For an anomaly
@@ -96,37 +94,30 @@ class Calibrated(Learner):
     [^1]: Gupta and Ramdas, ICML 2023. Online Platt scaling with calibeating.
     """
 
-    transient = ("_inner", "_states")
+    transient = ("_states",)
     bounded = True
-    model = Setting(MODEL, mutable=False)
+    learns = True
 
     def __init__(self, model: base.Estimator, *, pos_label: Any = None) -> None:
-        self.model = model
-        super().__init__(getattr(model, "pos_label", None) if pos_label is None else pos_label)
-        self._inner = as_scorer(model)
+        super().__init__(model, pos_label=pos_label)
         self._states = np.zeros(1, _STATE)
         self._states["unbounded"] = not isinstance(model, base.Classifier)
 
-    @property
-    def vectorised(self) -> bool:  # type: ignore[override]
-        return self._inner.vectorised
+    def convert(self, scores: Any) -> Any:
+        if not np.ndim(scores):
+            return _one()(self._states, scores, False, 0.0)
+        calibrated = np.zeros(len(scores))
+        self._calibrate(Steps.of_each_row(SERVE, np.zeros(len(scores), bool), calibrated), scores, calibrated)
+        return calibrated
 
-    @property
-    def reads_times(self) -> bool:  # type: ignore[override]
-        return self._inner.reads_times
-
-    def expect(self, labels: Labels, categories: Collection[Hashable] | None) -> None:
-        self._inner.expect(labels, categories)
-
-    def unknown_share(self, x: Any) -> float | None:
-        return self._inner.unknown_share(x)
-
-    def score_one(self, x: dict[Any, Any], **kwargs: Any) -> float:
-        return _one()(self._states, self._inner.checked_score(x, kwargs), False, 0.0)
+    def _calibrate(self, steps: Steps, raw: np.ndarray, scores: np.ndarray) -> None:
+        _calibrate_many(
+            self._states, steps.for_kernel, read_only(np.ascontiguousarray(raw, np.float64)), scores
+        )
 
     def serve(self, x: Any, at: float | None, kwargs: Mapping[str, Any]) -> tuple[float, Any]:
         raw, memo = self._inner.serve(x, at, kwargs)
-        return _one()(self._states, raw, False, 0.0), [raw, memo]
+        return self.convert(raw), [raw, memo]
 
     def _teach(self, x: Any, positive: bool, w: float, memo: Any, kwargs: Mapping[str, Any]) -> float:
         raw, inner_memo = memo if type(memo) is list else (self._inner.checked_score(x, kwargs), None)
@@ -135,35 +126,19 @@ class Calibrated(Learner):
 
     teach = _teach
 
-    def score_rows(self, batch: Batch) -> np.ndarray:
-        return self._calibrated(self._inner.score_rows(batch), batch)
-
-    def serve_rows(self, batch: Batch, times: np.ndarray | None) -> np.ndarray:
-        return self._calibrated(self._inner.serve_rows(batch, times), batch)
-
-    def _calibrated(self, raw: np.ndarray, batch: Batch) -> np.ndarray:
-        replay = Replay.unlabelled(batch)
-        self._calibrate(raw, replay)
-        return replay.scores
-
     def replay(self, replay: Replay) -> None:
-        if not self.vectorised:
-            return super().replay(replay)
-        raw = replay.memo(f"raw score {id(self)}", np.float64)
-        inner = dataclasses.replace(replay, scores=raw)
-        self._inner.replay(inner)
-        self._calibrate(inner.scores, replay)
+        if self.vectorised:
+            self._calibrate(replay.steps, self._replay_inner(replay), replay.scores)
+        else:
+            Scorer.replay(self, replay)
 
-    def _calibrate(self, raw: np.ndarray, replay: Replay) -> None:
-        rows = np.arange(len(raw))
-        steps = np.column_stack([rows, ~rows]).ravel() if replay.steps is None else replay.steps
-        events = map(read_only, (raw, replay.positives, replay.weights))
-        _calibrate_many(self._states, *events, steps, replay.scores)
+    def contributions(self, x: Any, memo: Any) -> tuple[float, dict[Hashable, float]]:
+        return super().contributions(x, memo[1] if type(memo) is list else None)
 
-    @contextlib.contextmanager
-    def undone_on_error(self) -> Iterator[None]:
-        with self._inner.undone_on_error(), super().undone_on_error():
-            yield
+    def warm_up(self, *, arrays: bool = True) -> None:
+        super().warm_up(arrays=arrays)
+        self.convert(0.5)
+        self.convert(np.array([0.5]))  # Reasons need it too.
 
     def export_state(self) -> dict[str, Any]:
         return {**super().export_state(), **export_fields(self._states, _STATE.names or ())}

@@ -7,22 +7,23 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from ocmo._kernels import read_only
 from ocmo._kernels.cpython import READS_OBJECTS
 from ocmo._kernels.events import SUSPICIOUS, UNREADABLE, UNSEEN
 from ocmo._kernels.records import export_fields, restore_fields, set_fields
 from ocmo.base.labels import Labels
 from ocmo.base.rows.batches import Batch
 from ocmo.base.rows.keyed import Keyed
+from ocmo.base.rows.samples import sample_batches
 from ocmo.base.served import Replay
 from ocmo.base.state import Names
+from ocmo.base.steps import TEACH_MODEL, Steps
 from ocmo.common.checks import Setting, integer, optional
 from ocmo.cpe._learner import Learner
 from ocmo.cpe._table import FeatureTable
 from ocmo.cpe.kernels import LearnerKernels
 from ocmo.features.watch import Watch
 
-_NO_STEPS, _NO_MEMOS = np.empty(0, np.int64), np.empty((0, 0), np.float32)
+_NO_MEMOS = np.empty((0, 0), np.float32)
 
 
 def looked_over(table: FeatureTable, watch: Watch, outcome: float, x: Any, learning: bool) -> Any:
@@ -66,8 +67,7 @@ class CompiledLearner(Learner):
             self._watch.categories = categories
 
     def knows(self, key: Hashable) -> bool:
-        """Whether a number has been learned under this name."""
-        return self._table.knows(key)
+        return bool(self._table.knows(key))
 
     def unknown_share(self, x: Any) -> float | None:
         return self._watch.unknown_share(x)
@@ -100,7 +100,8 @@ class CompiledLearner(Learner):
         if not READS_OBJECTS:
             replay = Replay(Keyed.of_events([x]), np.array([positive]), np.array([w]))
             if has_memo:
-                replay.steps, replay.memos["model"] = np.array([~0]), self._memo[None].copy()
+                replay.steps = Steps.of_each_row(TEACH_MODEL, replay.positives, replay.weights)
+                replay.memos["model"] = self._memo[None].copy()
             self._run(replay, grow=False)
             return float(replay.scores[0])
         score = self._kernels.one(x, self._table.layout, self._states, positive, w, has_memo, False)
@@ -121,25 +122,18 @@ class CompiledLearner(Learner):
     def _run(self, replay: Replay, grow: bool) -> None:
         rows = self._table.locate(replay.rows, grow=grow)
         run = self._kernels.sparse if isinstance(rows, tuple) else self._kernels.dense
-        memos = _NO_MEMOS if replay.steps is None else replay.memo("model", np.float32, len(self._memo))
+        memos = replay.memo("model", np.float32, len(self._memo)) if replay.steps.are_late else _NO_MEMOS
         extra = self._kernels.scratch
         scratch = np.empty(extra and extra + np.diff(rows[0]).max(initial=0), np.int64)
-        events = (
-            read_only(replay.positives),
-            read_only(replay.weights),
-            replay.scores,
-            memos,
-            self._memo,
-            scratch,
-        )
         if len(replay):
-            run(
-                self._states,
-                self._table.rows,
-                rows,
-                events,
-                _NO_STEPS if replay.steps is None else replay.steps,
-            )
+            outputs = replay.scores, memos, self._memo, scratch
+            run(self._states, self._table.rows, rows, replay.steps.for_kernel, outputs)
+
+    def warm_up(self, *, arrays: bool = True) -> None:
+        untrained = self.clone()
+        CompiledLearner._teach(untrained, {0: 0.5, "name": "a category"}, True, 1.0, None, {})
+        for batch in sample_batches() if arrays else ():
+            untrained._run(Replay(batch, np.ones(len(batch), bool), np.ones(len(batch))), grow=True)
 
     def export_state(self) -> dict[str, Any]:
         fields = export_fields(self._states, self._kernels.learned)

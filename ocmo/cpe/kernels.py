@@ -13,6 +13,7 @@ from ocmo._kernels.access import slot_at
 from ocmo._kernels.events import UNREADABLE, event_layout, event_size, read_event
 from ocmo._kernels.intrinsics import prefetch, vector_at
 from ocmo._kernels.records import Fields, field_names, record_type
+from ocmo.base.steps import SERVE, TEACH_MODEL
 
 # (state, table, slots, values) to a probability. It writes nothing.
 ScoreStep = Callable[[Record, np.ndarray, Any, np.ndarray], float]
@@ -162,31 +163,32 @@ class LearnerKernels:
         return self._loop("sparse", _count_sparse, _sparse_row)
 
     def _loop(self, kind: str, count_rows: Any, row_at: Any) -> Any:
-        """With no `steps`, each row is scored and learned at once."""
+        """`memos` may be empty if every step is instant. `memo` is the part of the state that holds one."""
         advance, given = self.advance, self._given
 
-        def replay(states: Any, table: Any, rows: Any, events: Any, steps: Any) -> None:
-            positives, weights, scores, memos, memo, scratch = events
-            n_rows = min(len(positives), len(weights), len(scores), count_rows(rows))
-            is_late = len(steps) > 0
-            n_rows, memo_size = (
-                min(n_rows, len(memos)) if is_late else n_rows,
-                min(len(memo), memos.shape[1]) * is_late,
-            )
-            for position in range(len(steps) if is_late else n_rows):
-                step = steps[position] if is_late else position
-                row = max(step, ~step)
-                if row < n_rows:
-                    slots, values = row_at(table, rows, row)
-                    weight = 0.0 if is_late and step >= 0 else weights[row]
-                    for k in range(memo_size * (step < 0)):
+        def replay(states: Any, table: Any, rows: Any, steps: Any, outputs: Any) -> None:
+            order, all_actions, labels, weights = steps
+            scores, memos, memo, scratch = outputs
+            n_rows = min(len(scores), count_rows(rows))
+            memo_size = min(len(memo), memos.shape[1])
+            for position in range(min(len(order), len(all_actions), len(labels), len(weights))):
+                row = order[position]
+                actions = all_actions[position] & (SERVE | TEACH_MODEL)
+                if not (actions and 0 <= row < n_rows):
+                    continue
+                has_memo = actions == TEACH_MODEL and row < len(memos)
+                if has_memo:
+                    for k in range(memo_size):
                         memo[k] = memos[row, k]
-                    score = advance(
-                        states[0], table, given(slots, scratch), values, positives[row], weight, is_late
-                    )
-                    if step >= 0:
-                        scores[row] = score
-                        for k in range(memo_size):
-                            memos[row, k] = memo[k]
+                slots, values = row_at(table, rows, row)
+                weight = weights[position] if actions & TEACH_MODEL else 0.0
+                score = advance(
+                    states[0], table, given(slots, scratch), values, labels[position], weight, has_memo
+                )
+                if actions & SERVE:
+                    scores[row] = score
+                if actions == SERVE and row < len(memos):
+                    for k in range(memo_size):
+                        memos[row, k] = memo[k]
 
         return kernel(replay, variant=f"{kind}_{self.name}")

@@ -71,7 +71,7 @@ class Precomputed(Learner):
         return scores
 
     def replay(self, replay: Replay) -> None:
-        replay.scores[len(replay.scores) - len(replay.rows) :] = self.score_rows(replay.rows)
+        replay.scores[replay.given] = self.score_rows(replay.rows)
 
     @classmethod
     def _unit_test_params(cls) -> Iterator[dict[str, Any]]:

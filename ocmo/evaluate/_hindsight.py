@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ocmo.batch.exact import evaluate_cuts, threshold_at
 from ocmo.metrics import Metric
+from ocmo.metrics.cuts import evaluate_cuts, threshold_at
 
 
 class Groups(NamedTuple):

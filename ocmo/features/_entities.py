@@ -11,6 +11,7 @@ import numpy as np
 from ocmo._kernels import Record, event_kernel, kernel, step
 from ocmo._kernels.hashing import mix
 from ocmo._kernels.records import doubles, record_type
+from ocmo.base.steps import SERVE, TELL_HISTORY
 
 FIGURES = (
     "rate",
@@ -42,7 +43,8 @@ STATE = record_type(
     doubles("labels", "events", "mean_weight"),
     [("positives", "f8", (_N_MEMORIES,)), ("weights", "f8", (_N_MEMORIES,))],
 )
-LOOK, COUNT, LEARN = 1, 2, 4
+# Beside the actions of a step: read an event's figures. `SERVE` counts the event.
+LOOK = 128
 
 
 @step
@@ -140,17 +142,17 @@ def _advance(
         n_present += identities[k] != 0
         if actions & LOOK and identities[k] != 0 and (k + 1) * _N_FIGURES <= len(figures):
             _look(state, table, identities[k], now, figures[k * _N_FIGURES :])
-    is_counted, is_learned = (
-        n_present > 0 and (actions & COUNT) > 0,
-        n_present > 0 and (actions & LEARN) > 0 and weight > 0,
-    )
+    is_counted = (actions & SERVE) > 0
+    is_learned = (actions & TELL_HISTORY) > 0 and weight > 0
+    if n_present == 0 or not (is_counted or is_learned):
+        return
     state.events += is_counted
     if is_learned:
         state.labels += 1
         state.mean_weight += (weight - state.mean_weight) / state.labels
         weight = min(weight / state.mean_weight, _MAX_WEIGHT)
         _add_label(state, 1.0, positive, weight)
-    for k in range(len(identities) * (is_counted or is_learned)):
+    for k in range(len(identities)):
         if identities[k] != 0:
             row = table[_claim(state, table, identities[k])]
             if is_counted:
@@ -180,22 +182,15 @@ def advance_one() -> Any:
 
 @kernel
 def advance_many(
-    states: Any, table: Any, identities: Any, figures: Any, events: Any, steps: Any, serving: int
+    states: Any, table: Any, identities: Any, figures: Any, times: Any, steps: Any, serving: int
 ) -> None:
     """`serving` is what a step that serves a row does."""
-    times, positives, weights = events
-    n_rows = min(len(identities), len(figures), len(times), len(positives), len(weights))
-    for action in steps:
-        row = max(action, ~action)
-        if row < n_rows:
-            actions = serving if action >= 0 else LEARN
-            _advance(
-                states[0],
-                table,
-                identities[row],
-                figures[row],
-                actions,
-                times[row],
-                positives[row],
-                weights[row],
-            )
+    rows, actions, labels, weights = steps
+    n_rows = min(len(identities), len(figures), len(times))
+    for position in range(min(len(rows), len(actions), len(labels), len(weights))):
+        row = rows[position]
+        # One after the other, as for a single event: a value that is counted may push out another.
+        for action in serving * (actions[position] & SERVE), actions[position] & TELL_HISTORY:
+            if action and 0 <= row < n_rows:
+                label, weight = labels[position], weights[position]
+                _advance(states[0], table, identities[row], figures[row], action, times[row], label, weight)

@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ocmo._kernels import read_only
 from ocmo._kernels.hashing import hash_feature
 from ocmo._kernels.records import checked_array, export_fields, mapped_zeros, restore_fields
 from ocmo.base.rows.batches import Batch, Dense, Sparse
@@ -18,7 +17,9 @@ from ocmo.base.rows.frames import Frame
 from ocmo.base.rows.keyed import Column, Keyed
 from ocmo.base.rows.values import DATED, Moment, as_mapping, plain_value
 from ocmo.base.served import Replay
-from ocmo.features._entities import COUNT, ENTITY, FIGURES, LEARN, LOOK, STATE, advance_many, advance_one
+from ocmo.base.stage import Stage
+from ocmo.base.steps import SERVE, TELL_HISTORY
+from ocmo.features._entities import ENTITY, FIGURES, LOOK, STATE, advance_many, advance_one
 from ocmo.features.calendar import calendar_features, name_of
 
 ENTITIES = 2**18
@@ -55,7 +56,7 @@ def _identity(key_hash: int, value: str) -> int:
     return zlib.crc32(value.encode(errors="surrogatepass"), key_hash) or 1
 
 
-class History:
+class History(Stage):
     """Adds to events what was known when they were served. Where an event has no time, the last one holds.
 
     What it adds comes last, after a feature named `divider` if there is one.
@@ -105,30 +106,26 @@ class History:
             return self.look(x, at)
         return Sighting(*self.look(x, memo["at"], memo["history"])[:4], True, memo["model"])
 
-    def count(self, seen: Sighting) -> None:
+    def commit(self, seen: Sighting) -> None:
         self.now = seen.at
         if seen.identities is not None:
             advance_one()(
-                self._states, self._table, seen.identities, seen.figures, COUNT, _or_nan(seen.at), False, 0.0
+                self._states, self._table, seen.identities, seen.figures, SERVE, _or_nan(seen.at), False, 0.0
             )
 
-    def learn(self, seen: Sighting, positive: bool, w: float) -> None:
+    def hear(self, seen: Sighting, label: bool, w: float) -> None:
         if not seen.was_served:
-            self.count(seen)
+            self.commit(seen)
         if seen.identities is not None:
-            advance_one()(self._states, self._table, seen.identities, seen.figures, LEARN, 0.0, positive, w)
+            advance_one()(
+                self._states, self._table, seen.identities, seen.figures, TELL_HISTORY, 0.0, label, w
+            )
 
     def replay(self, replay: Replay, *, only_looks: bool = False) -> Batch:
         """Count and learn the rows in the order of the steps, and return them as each was served."""
         rows, n_rows = replay.rows, len(replay.positives)
-        steps = replay.steps
-        if steps is None:
-            steps = (
-                np.arange(n_rows)
-                if only_looks
-                else np.column_stack([np.arange(n_rows), ~np.arange(n_rows)]).ravel()
-            )
-        served, times = steps[steps >= 0], replay.memo("time", np.float64)
+        served = replay.steps.rows[replay.steps.that(SERVE)]
+        times = replay.memo("time", np.float64)
         times[served] = _or_nan(self.now) if replay.times is None else replay.times[served]
         is_timed = not np.isnan(times).all()
         if isinstance(rows, Dense | Sparse):
@@ -143,9 +140,9 @@ class History:
         for position, memo in enumerate(memos):
             figures[:, position] = memo
         if keys:
-            events = times, read_only(replay.positives), read_only(replay.weights)
-            flat, serving = figures.reshape(n_rows, -1), LOOK if only_looks else LOOK | COUNT
-            advance_many(self._states, self._table, identities, flat, events, steps, serving)
+            flat = figures.reshape(n_rows, -1)
+            serving = LOOK if only_looks else LOOK | SERVE
+            advance_many(self._states, self._table, identities, flat, times, replay.steps.for_kernel, serving)
         if replay.times is not None and len(served) and not only_looks:
             self.now = float(times[served[-1]])
         figures[identities == 0] = np.nan
@@ -159,6 +156,12 @@ class History:
         added = {name: np.full(n_rows, value) for name, value in self._divider.items()} | added
         block = Keyed.of([Column([(name, None)], values) for name, values in added.items()], n_rows)
         return Keyed.of([rows.as_column(), block.as_column()], n_rows)
+
+    def warm_up(self, *, arrays: bool) -> None:
+        event = {"name": "a category"}
+        self.look(event, None)
+        if arrays:
+            self.replay(Replay.unlabelled(Keyed.of_events([event])), only_looks=True)
 
     def export(self) -> dict[str, Any]:
         slots = np.flatnonzero(self._table["identity"])

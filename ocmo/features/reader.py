@@ -203,9 +203,9 @@ def _text(value: Any) -> str | None:
 
 
 def with_categories_of(
-    batch: Batch, reader: Reader | None, knows: Callable[[Hashable], bool]
+    batch: Batch, reader: Reader | None, knows: Callable[[Hashable], bool | None]
 ) -> Reader | None:
     """A reader by which a number in a dict is the same category as in this frame's categorical column."""
     own, names = reader or Reader(), batch.numbered_categories() if isinstance(batch, Frame) else []
-    new = [name for name in names if not (name in own.kinds or knows(name))]
+    new = [name for name in names if name not in own.kinds and knows(name) is False]
     return own.clone({"categorical": [*own.categorical, *new]}) if new else reader

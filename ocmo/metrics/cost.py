@@ -7,7 +7,7 @@ from typing import Any
 
 from ocmo.base import ConfusionMatrix
 from ocmo.base.confusion import ratio
-from ocmo.common.checks import Allowed, Setting, number
+from ocmo.common.checks import Allowed, Setting, is_missing, number
 from ocmo.metrics import formulas
 from ocmo.metrics.base import Formula, checked_counts
 
@@ -75,7 +75,10 @@ class Cost(Formula):
         )
 
     def prices(self, x: Mapping[Any, Any]) -> tuple[float, ...]:
-        """Of a true positive, a false positive, a false negative and a true negative, for this event."""
+        """Of a true positive, a false positive, a false negative and a true negative, for this event.
+
+        A feature that is blank or negative, as a refund's amount is, gives a price of 0.
+        """
         return tuple(
             _amount(x, price) if isinstance(price, str) else price
             for price in (self.tp, self.fp, self.fn, self.tn)
@@ -106,8 +109,10 @@ class Cost(Formula):
 
 def _amount(x: Mapping[Any, Any], name: str) -> float:
     amount: Any = x.get(name)
-    if not (isinstance(amount, numbers.Real | Decimal) and 0 <= float(amount) <= _LARGEST):
+    if is_missing(amount):
+        return 0.0
+    if not (isinstance(amount, numbers.Real | Decimal) and abs(float(amount)) <= _LARGEST):
         raise ValueError(
-            f"the price in feature {name!r} must be a number from 0 to {_LARGEST:g}, got {amount!r}"
+            f"the price in feature {name!r} must be a number within ±{_LARGEST:g}, got {amount!r}"
         )
-    return float(amount)
+    return max(float(amount), 0.0)

@@ -7,8 +7,8 @@ from functools import cached_property
 from typing import Any
 
 from ocmo._kernels import Record, event_kernel, kernel, step
-from ocmo._kernels.intrinsics import float64
 from ocmo._kernels.records import Fields, doubles, field_names, record_type
+from ocmo.base.steps import COUNT, SERVE, SETTLE, TEACH_RULE
 from ocmo.metrics.formulas import OBJECTIVE
 
 # The threshold comes first, so that Python can read it as the record's first double.
@@ -17,9 +17,8 @@ _SHARED: Fields = [*doubles("threshold", "tp", "fp", "fn", "tn"), ("unbounded", 
 _EVENT: Fields = [("memo", "i8"), ("labelled", "i8")]
 
 # In place of a memo: the decision is being made now; or the score was learned when it was served.
-NO_MEMO, OBSERVED = -1, -2
-# What to do with an event: all of it, all but the counting, or learn its score alone.
-SETTLE, LEARN, OBSERVE = range(3)
+NO_MEMO = -1
+OBSERVED = -2
 
 # (state, score, positive, weight, alert). The state's confusion matrix already counts the event.
 RuleStep = Callable[[Record, float, bool, float, bool], None]
@@ -43,26 +42,31 @@ class RuleKernels:
     """`learned` fields are saved; `settings` come from the arguments. `remember` gives a decision's memo."""
 
     def __init__(
-        self, name: str, advance: RuleStep, learned: Fields, settings: Fields, remember: Any = _no_memo
+        self, name: str, learn: RuleStep, learned: Fields, settings: Fields, remember: Any = _no_memo
     ) -> None:
-        self._name, self._remember = name, remember
+        self._name = name
+        self._remember = remember
         self.state_type = record_type(_SHARED, _EVENT, OBJECTIVE, settings, learned)
         self.learned = field_names(_SHARED + learned)
 
         @step
-        def take(
-            state: Record, score: float, positive: bool, weight: float, alert: bool, memo: int, task: int
+        def advance(
+            state: Record, score: float, positive: bool, weight: float, alert: bool, memo: int, actions: int
         ) -> None:
-            if weight > 0:
-                _count(state, positive, weight if task == SETTLE else 0.0, alert)
+            """`SERVE` learns a score without its label."""
+            if not weight > 0:
+                return
+            if actions & COUNT:
+                _count(state, positive, weight, alert)
+            if actions & (SERVE | TEACH_RULE) and memo != OBSERVED:
                 if not 0 <= score <= 1:
                     state.unbounded = 1
-                if memo != OBSERVED:
-                    state.memo, state.labelled = memo, task != OBSERVE
-                    advance(state, score, positive, weight, alert)
+                state.memo = memo
+                state.labelled = (actions & TEACH_RULE) > 0
+                learn(state, score, positive, weight, alert)
 
-        take.__qualname__ = f"take_{name}"
-        self._take = take
+        advance.__qualname__ = f"advance_{name}"
+        self._advance = advance
 
     @cached_property
     def remember_one(self) -> Any:
@@ -74,38 +78,42 @@ class RuleKernels:
         return event_kernel(remember_one, self.state_type, float, variant=self._name)
 
     @cached_property
-    def take_one(self) -> Any:
-        take = self._take
+    def advance_one(self) -> Any:
+        advance = self._advance
 
-        def take_one(
-            states: Any, score: float, positive: bool, weight: float, alert: bool, memo: int, task: int
+        def advance_one(
+            states: Any, score: float, positive: bool, weight: float, alert: bool, memo: int, actions: int
         ) -> None:
-            take(states[0], score, positive, weight, alert, memo, task)
+            advance(states[0], score, positive, weight, alert, memo, actions)
 
-        return event_kernel(take_one, self.state_type, float, bool, float, bool, int, int, variant=self._name)
+        return event_kernel(
+            advance_one, self.state_type, float, bool, float, bool, int, int, variant=self._name
+        )
 
     @cached_property
     def replay(self) -> Any:
-        """With no `steps`, each row is decided and settled at once."""
-        take, remember = self._take, self._remember
+        """`memos` may be empty if every step is instant."""
+        advance, remember = self._advance, self._remember
 
-        def replay(states: Any, events: Any, steps: Any, observes: bool, alerts: Any, memos: Any) -> None:
-            state, (scores, positives, weights) = states[0], events
-            n_rows, is_late = min(len(scores), len(positives), len(weights), len(alerts)), len(steps) > 0
-            for position in range(len(steps) if is_late else n_rows):
-                step = steps[position] if is_late else position
-                row = max(step, ~step)
-                if row >= n_rows or (is_late and row >= len(memos)):
+        def replay(states: Any, steps: Any, scores: Any, observes: bool, alerts: Any, memos: Any) -> None:
+            state = states[0]
+            rows, all_actions, labels, weights = steps
+            for position in range(min(len(rows), len(all_actions), len(labels), len(weights))):
+                row = rows[position]
+                actions = all_actions[position] & (SERVE | SETTLE)
+                if not 0 <= row < min(len(scores), len(alerts)):
                     continue
-                score, memo, task = float64(scores[row]), NO_MEMO, SETTLE
-                if step < 0:
+                memo = NO_MEMO
+                if actions & SERVE:
+                    alerts[row] = scores[row] > state.threshold
+                elif row < len(memos):
                     memo = memos[row]
-                else:
-                    alerts[row] = score > state.threshold
-                    if is_late:
-                        memos[row], task = OBSERVED if observes else remember(state, score), OBSERVE
-                        if not observes:
-                            continue
-                take(state, score, positives[row] & (task == SETTLE), weights[row], alerts[row], memo, task)
+                if actions == SERVE:  # Its label comes later.
+                    if row < len(memos):
+                        memos[row] = OBSERVED if observes else remember(state, scores[row])
+                    if not observes:
+                        continue
+                positive = labels[position] and actions != SERVE
+                advance(state, scores[row], positive, weights[position], alerts[row], memo, actions)
 
         return kernel(replay, variant=self._name)

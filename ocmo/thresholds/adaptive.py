@@ -6,15 +6,19 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ocmo._kernels.records import doubles, field_names
+from ocmo.base import Rule
+from ocmo.base.scorer import ScoreCounts
+from ocmo.base.steps import SERVE
 from ocmo.common.checks import Setting, check_weight, number, optional
 from ocmo.metrics import AlertRate, Goal, formulas
 from ocmo.metrics.names import MetricLike
 from ocmo.thresholds import _odds, _sketch
 from ocmo.thresholds._experts import EXPERTS, follow_metric, remember
-from ocmo.thresholds._kernels import RuleKernels
+from ocmo.thresholds._kernels import NO_MEMO, RuleKernels
 from ocmo.thresholds._lateness import LATENESS
 from ocmo.thresholds._steering import ACCOUNT, hold_goal
 from ocmo.thresholds.compiled import CompiledRule
+from ocmo.thresholds.fixed import Fixed, best_cut
 
 # With fewer positives than this the status is "learning".
 _FEW_POSITIVES = 20
@@ -123,7 +127,8 @@ class Adaptive(CompiledRule):
             raise ValueError(
                 f"{type(self.metric).__name__} needs labels: only AlertRate learns from a score alone"
             )
-        CompiledRule.serve(self, self.checked_score(score), check_weight(w))
+        score = self.checked_score(score)
+        self._advance(score, False, check_weight(w), score > self.threshold, NO_MEMO, SERVE)
 
     @property
     def status(self) -> str:
@@ -166,6 +171,20 @@ class Adaptive(CompiledRule):
             np.array(cuts), np.array(values), precision * (np.nan if state.unlabelled else 1), recall
         )
 
+    def steady(self, counts: ScoreCounts | None = None) -> Rule:
+        """`Fixed` at the threshold that has done best in the long run; while that is unknown, at this one."""
+        if not self.compares:
+            return self
+        counts = long_run_scores(self) if counts is None else counts
+        threshold = self.threshold
+        if counts is not None and counts[1].any():
+            threshold = best_cut(self.metric, counts)
+            threshold = min(max(threshold, self._get("min_threshold")), self._get("max_threshold"))
+        return Fixed.fitted_at(float(threshold), self.metric)
+
+    def label_lag(self) -> int:
+        return round(min(max(self._get("lag"), 0), 1e9))
+
     @staticmethod
     def upgrade_state(state: dict[str, Any], version: int) -> None:
         """Version 2 knows how late labels are, and mixes its candidate cuts. Version 3 renames a field."""
@@ -177,8 +196,8 @@ class Adaptive(CompiledRule):
             learned["mixture_weights"] = learned.pop("say")
 
 
-def long_run_scores(rule: Adaptive) -> tuple[np.ndarray, np.ndarray] | None:
-    """Scores from a memory too long for a passing mood, and the weight of each class at each."""
+def long_run_scores(rule: Adaptive) -> ScoreCounts | None:
+    """Scores from a memory too long to follow a run of labels, and the weight of each class at each."""
     state, memory = _memory_to_read(rule, _odds.TRACKED + 1)
     if state.events < _FEWEST_STEADY_EVENTS:
         return None
@@ -186,11 +205,6 @@ def long_run_scores(rule: Adaptive) -> tuple[np.ndarray, np.ndarray] | None:
     return np.column_stack([state.low, state.high])[:count].ravel(), np.repeat(
         state.mass[memory, :count], 2, axis=0
     )
-
-
-def label_lag(rule: Adaptive) -> int:
-    """How many other labels come, on average, between a decision and its own."""
-    return round(min(max(rule._get("lag"), 0), 1e9))
 
 
 def recent_bins(rule: Adaptive) -> tuple[np.ndarray, np.ndarray]:

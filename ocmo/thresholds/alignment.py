@@ -35,3 +35,8 @@ def aligned_many(scores: np.ndarray, threshold: float, unbounded: bool) -> np.nd
     probabilities = np.empty(len(scores))
     _align(read_only(np.ascontiguousarray(scores)), threshold, unbounded, probabilities)
     return probabilities
+
+
+def consistent(threshold: float, score: float, alert: bool) -> float:
+    """The nearest threshold at which this score gets this answer."""
+    return min(threshold, math.nextafter(score, -math.inf)) if alert else max(threshold, score)

@@ -2,14 +2,13 @@ from __future__ import annotations
 
 from typing import Any
 
-from ocmo.base import Rule, Served
+from ocmo.base import Request, Rule, Served
 from ocmo.common.checks import Setting
-from ocmo.thresholds import policy
 from ocmo.thresholds.budgeted import PART
-from ocmo.thresholds.policy import Ask, Event, Policy
+from ocmo.thresholds.nested import NestedRule, Share, decision, own_memo
 
 
-class Bands(Policy):
+class Bands(NestedRule):
     """Allow, review or block, with a goal of its own for each boundary. A decision names its `band`.
 
     An event that `block` alerts on is blocked, and any other that `review` alerts on is reviewed, so the two
@@ -29,19 +28,17 @@ class Bands(Policy):
     ['allow', 'review', 'block']
     """
 
-    review = Setting(PART, mutable=False)
-    block = Setting(PART, mutable=False)
+    _part_names = ("review", "block")
+    has_bands = True
+    review: Setting[Rule] = Setting(PART, mutable=False)
+    block: Setting[Rule] = Setting(PART, mutable=False)
 
     def __init__(self, review: Any, block: Any) -> None:
-        self.review, self.block = review, block
-        if self.review is self.block or any(map(has_bands, self.parts)):
+        self.review = review
+        self.block = block
+        if self.review.has_bands or self.block.has_bands:
             raise ValueError("Bands: review and block must be two rules, with no bands of their own")
-        self.needs_probabilities = any(part.needs_probabilities for part in self.parts)
-        self.can_fail = any(part.can_fail for part in self.parts)
-
-    @property
-    def parts(self) -> list[Rule]:
-        return [self.review, self.block]
+        self._require_distinct_parts()
 
     @property
     def metric(self) -> Any:
@@ -58,40 +55,32 @@ class Bands(Policy):
 
     @property
     def status(self) -> str:
-        return "; ".join(
-            f"{name} {getattr(getattr(self, name), 'status', 'is set')}" for name in ("review", "block")
-        )
+        return f"review {self.review.status or 'is set'}; block {self.block.status or 'is set'}"
 
-    def answer(self, ask: Ask) -> Served:
-        upper = policy.answer(self.block, ask)
-        lower = policy.answer(self.review, ask._replace(is_taken=ask.is_taken or upper.alert))
-        band = "block" if upper.alert else "review" if lower.alert else "allow"
-        threshold = min(lower.threshold, upper.threshold)
-        return self.decided(
-            ask,
-            threshold,
-            band != "allow",
-            upper.alert,
-            upper.threshold,
-            upper.rule_memo,
-            lower.rule_memo,
-            band=band,
-        )
+    def propose(self, request: Request) -> Served:
+        block = self.block.propose(request)
+        review = self.review.propose(request._replace(is_taken=request.is_taken or block.alert))
+        memo = block.alert, block.threshold, block.rule_memo, review.rule_memo
+        threshold = min(review.threshold, block.threshold)
+        served = decision(self, request, threshold, block.alert or review.alert, memo)
+        served.band = "block" if block.alert else "review" if review.alert else "allow"
+        return served
 
-    def take(self, served: Served, x: Event, positive: bool, w: float) -> None:
-        score, own = served.score, self.block.threshold
-        blocked, threshold, upper, lower = served.rule_memo or (served.alert and score > own, own, None, None)
-        policy.settle(
-            self.block,
-            Served(None, score, threshold, blocked and served.alert, served.at, upper),
-            x,
-            positive,
-            w,
-        )
-        policy.settle(
-            self.review, Served(None, score, served.threshold, served.alert, served.at, lower), x, positive, w
-        )
+    def worth(self, request: Request) -> float | None:
+        return self.review.worth(request)
 
-
-def has_bands(rule: Rule) -> bool:
-    return isinstance(rule, Bands) or (isinstance(rule, Policy) and any(map(has_bands, rule.parts)))
+    def _shares(self, request: Request, served: Served) -> list[Share]:
+        score = request.score
+        memo = own_memo(self, served) or (score > self.block.threshold, self.block.threshold, None, None)
+        wanted_block, block_threshold, block_memo, review_memo = memo
+        is_blocked = wanted_block and served.alert
+        return [
+            Share(
+                self.block, request, Served(None, score, block_threshold, is_blocked, served.at, block_memo)
+            ),
+            Share(
+                self.review,
+                request._replace(is_taken=request.is_taken or is_blocked),
+                Served(None, score, served.threshold, served.alert, served.at, review_memo),
+            ),
+        ]

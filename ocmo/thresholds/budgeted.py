@@ -3,28 +3,63 @@ from __future__ import annotations
 import dataclasses
 import math
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ocmo.base import Rule, Served
-from ocmo.common.checks import Allowed, Setting
+from ocmo.base import Request, Rule, Served
+from ocmo.base.clock import BUSY, Clock
+from ocmo.base.served import Event
+from ocmo.common.checks import Allowed, Setting, optional
 from ocmo.metrics import AlertBudget
 from ocmo.metrics.names import MetricLike, as_objective, name_of, priced_by
-from ocmo.thresholds import policy
 from ocmo.thresholds._pacing import SLOTS, Forecast, Period, record
+from ocmo.thresholds._scales import from_line, to_line
 from ocmo.thresholds.adaptive import Adaptive
-from ocmo.thresholds.policy import Ask, Event, Policy, consistent, from_line, to_line
+from ocmo.thresholds.alignment import consistent
+from ocmo.thresholds.nested import NestedRule, Share, decision, own_memo
 from ocmo.thresholds.priced import Priced
 
 _PERIODS_COUNTED = 1000
 
 
-class Budgeted(Policy):
+def rule_for(metric: Rule | MetricLike) -> Rule:
+    """A rule as it is, or the default one for a metric."""
+    if isinstance(metric, Rule):
+        return metric
+    objective = as_objective(metric)
+    if isinstance(objective, AlertBudget):
+        return Budgeted(objective)
+    return Priced(objective) if priced_by(objective) else Adaptive(objective)
+
+
+PART: Allowed[Any] = Allowed("a rule or a metric", lambda _: True, rule_for)
+_BUDGET: Allowed[Any] = Allowed(
+    "a metrics.AlertBudget", lambda metric: isinstance(as_objective(metric), AlertBudget), as_objective
+)
+
+
+class _Place(NamedTuple):
+    """The `period` and `slot` by the clock, which pace an event; and the period of its own time."""
+
+    period: int
+    slot: int
+    own_period: int
+
+
+class Budgeted(NestedRule):
     """Never more alerts in a period than an `AlertBudget` allows, paced so that the best events get them.
 
-    It needs each event's time, and no labels unless the budget has an objective. An alert counts as one,
-    whatever its weight.
+    It needs each event's time, and no labels unless an objective or a rule must want the alert too. An alert
+    counts as one, whatever its weight. An event that is out of order, or has a stray time, is paid for by the
+    period in which it comes as well as by its own.
+
+    Parameters
+    ----------
+    metric
+        The budget, such as "alerts=200/1d".
+    rule
+        A rule that must want each alert too, in place of the budget's objective.
 
     Examples
     --------
@@ -35,130 +70,171 @@ class Budgeted(Policy):
     20
     """
 
-    transient = ("_forecast",)
-    metric = Setting(
-        Allowed(
-            "a metrics.AlertBudget",
-            lambda metric: isinstance(as_objective(metric), AlertBudget),
-            as_objective,
-        )
-    )
+    state_version = 2
+    transient = ("_forecast", "_clock")
+    _part_names = ("rule", "_inner")
+    needs_time = True
+    metric = Setting(_BUDGET)
+    rule = Setting(optional(PART), mutable=False)
 
-    def __init__(self, metric: MetricLike) -> None:
+    def __init__(self, metric: MetricLike, rule: Any = None) -> None:
         self.metric = metric
-        self._inner: Rule | None = None
+        self.rule = rule
+        self._inner: Rule | None = None  # The rule for the budget's objective.
+        self._objective = ""
+        self._per = self.metric.per
+        self._clock = Clock()
+        self._n_events = 0
         self._spent: dict[int, int] = {}
+        self._forget_scores(is_bounded=True)
+        self.configure()
+
+    def _forget_scores(self, is_bounded: bool) -> None:
+        self._is_bounded = is_bounded
         self._periods: dict[int, Period] = {}
         self._forecast: Forecast | None = None
-        self._now: float | None = None
-        self._per, self._objective, self._is_bounded = self.metric.per, "", True
-        self.configure()
 
     def configure(self) -> None:
         objective = self.metric.objective
+        if objective is not None and self.rule is not None:
+            raise ValueError("Budgeted: give the budget an objective or give a rule, not both")
         if self.metric.per != self._per:
-            self._per, self._spent, self._periods, self._forecast = self.metric.per, {}, {}, None
-        if (name := "" if objective is None else name_of(objective)) != self._objective:
-            self._objective, self._inner = name, objective and rule_for(objective)
-
-    def restore_state(self, learned: Mapping[str, Any]) -> None:
-        super().restore_state(learned)
-        self._forecast = None
-
-    @property
-    def parts(self) -> list[Rule]:
-        return [] if self._inner is None else [self._inner]
-
-    @property
-    def needs_time(self) -> bool:
-        return True
+            self._per = self.metric.per
+            self._spent = {}
+            self._forget_scores(self._is_bounded)
+        name = "" if objective is None else name_of(objective)
+        if name != self._objective:
+            self._objective = name
+            self._inner = objective and rule_for(objective)
 
     @property
     def status(self) -> str:
-        spent = self._spent.get(int((self._now or 0) // self._per), 0)
+        spent = self._spent.get(self._place(None).period, 0)
         own = f"{spent:,} of this period's {self.metric.n:,} alerts are spent"
-        return f"met: {own}" if self._inner is None else f"{getattr(self._inner, 'status', '')}; {own}"
+        return (
+            "; ".join([*(part.status or "met" for part in self.parts), own]) if self.parts else f"met: {own}"
+        )
 
-    def check(self, x: Event, at: float | None, is_real: bool) -> None:
-        if at is None and is_real:
-            raise ValueError(
-                "a budget needs each event's time: use serve_one(x, at=...) and learn_one(served=...), or "
-                "name the column of times with time="
-            )
+    def money_spent(self) -> float | None:
+        return None if self._inner is None else self._inner.money_spent()
+
+    def check(self, x: Event, at: float | None) -> None:
         if at is not None and not math.isfinite(at / self._per):
             raise ValueError(f"the time {at:g} is too large for periods of {self._per:g}")
-        super().check(x, at, is_real)
+        super().check(x, at)
 
-    def _cut(self, number: int, slot: int) -> float:
-        left = self.metric.n - self._spent.get(number, 0)
-        forecast = self._forecast
-        if forecast is None or forecast.place != (number, slot):
-            forecast = self._forecast = Forecast(self._periods, number, slot)
-        current: list[Any] = self._periods[number][slot] if number in self._periods else [0, 0.0, []]
+    def _place(self, at: float | None) -> _Place:
+        now = self._clock.now
+        if at is not None and not self._clock.doubts(at, self._per, self._n_events):
+            now = max(now, at)
+        now = now if math.isfinite(now) else 0.0
+        slot = min(int(now % self._per / self._per * SLOTS), SLOTS - 1)
+        return _Place(int(now // self._per), slot, int((now if at is None else at) // self._per))
+
+    def _left(self, place: _Place) -> int:
+        if self._spent.get(place.own_period, 0) >= self.metric.n:
+            return 0
+        return self.metric.n - self._spent.get(place.period, 0)
+
+    def _cut(self, place: _Place) -> float:
+        """The value that an event must beat."""
+        period, slot, _ = place
+        left = self._left(place)
         if left <= 0:
             return math.inf
-        if forecast.is_blind:  # At the very start: each new record, within this slot's share.
-            return (
-                max(current[2], default=math.inf)
-                if left > self.metric.n * (1 - 1 / (SLOTS - slot))
-                else math.inf
-            )
-        return forecast.cut(left, current)
+        if self._forecast is None or self._forecast.place != (period, slot):
+            self._forecast = Forecast(self._periods, period, slot)
+        current: list[Any] = self._periods[period][slot] if period in self._periods else [0, 0.0, []]
+        if not self._forecast.is_blind:
+            return self._forecast.cut(left, current)
+        # At the very start each new record gets an alert, within this slot's share.
+        is_within_share = left > self.metric.n * (1 - 1 / (SLOTS - slot))
+        return max(current[2], default=math.inf) if is_within_share else math.inf
 
-    def answer(self, ask: Ask) -> Served:
-        at = (self._now or 0.0) if ask.at is None else ask.at
-        number, slot = int(at // self._per), min(int(at % self._per / self._per * SLOTS), SLOTS - 1)
-        inner = None if self._inner is None else policy.answer(self._inner, ask)
-        worth = self._inner.worth(ask.score, ask.x) if isinstance(self._inner, Policy) else None
-        is_bounded = self._is_bounded and 0 <= ask.score <= 1
-        value = to_line(ask.score, is_bounded) if worth is None else math.asinh(worth)
-        cut = self._cut(number, slot)
-        alert = value > cut and (inner is None or inner.alert)
-        threshold = (
-            ask.score
-            if worth is not None or (math.isinf(cut) and not is_bounded)
-            else from_line(cut, is_bounded)
-        )
-        threshold = consistent(
-            threshold if inner is None else max(threshold, inner.threshold), ask.score, alert
-        )
-        if ask.is_real and not ask.is_taken:
-            self._now, self.threshold = at, threshold
-            if is_bounded != self._is_bounded:
-                self._is_bounded, self._periods, self._forecast = is_bounded, {}, None
-            record(self._periods, number, slot, value, self.metric.n)
-            self._spent[number] = self._spent.pop(number, 0) + alert
-            if len(self._spent) > _PERIODS_COUNTED:
-                del self._spent[next(iter(self._spent))]
-        return self.decided(ask, threshold, alert, inner and inner.rule_memo)
+    def allows(self, request: Request) -> bool:
+        return self._left(self._place(request.at)) > 0 and super().allows(request)
 
-    def take(self, served: Served, x: Event, positive: bool, w: float) -> None:
-        if self._inner is not None:
-            (memo,) = served.rule_memo or [None]
-            policy.settle(self._inner, dataclasses.replace(served, rule_memo=memo), x, positive, w)
+    def worth(self, request: Request) -> float | None:
+        return next((part.worth(request) for part in self.parts), None)
+
+    def propose(self, request: Request) -> Served:
+        score = request.score
+        is_bounded = self._is_bounded and 0 <= score <= 1
+        worth = self.worth(request)
+        cut = self._cut(self._place(request.at))
+        alert = _value(score, worth, is_bounded) > cut
+        is_on_scale = worth is None and (is_bounded or math.isfinite(cut))
+        threshold = from_line(cut, is_bounded) if is_on_scale else score
+        inner = next((part.propose(request) for part in self.parts), None)
+        if inner is not None:
+            alert = alert and inner.alert
+            threshold = max(threshold, inner.threshold)
+        served = decision(
+            self, request, consistent(threshold, score, alert), alert, [inner and inner.rule_memo]
+        )
+        if inner is not None and inner.band is not None:
+            served.band = inner.band if alert else "allow"
+        return served
+
+    def commit(self, request: Request, served: Served) -> None:
+        if not request.is_taken:
+            self._spend(request, served)
+        super().commit(request, served)
+
+    def _spend(self, request: Request, served: Served) -> None:
+        assert request.at is not None
+        place = self._place(request.at)
+        self._clock.tell(request.at, self._per, self._n_events)
+        self._clock.is_set_back_by(request.at, self._per, self._n_events)
+        self._n_events = min(self._n_events + 1, BUSY)
+        self.threshold = served.threshold
+        if self._is_bounded and not 0 <= request.score <= 1:
+            self._forget_scores(is_bounded=False)
+        value = _value(request.score, self.worth(request), self._is_bounded)
+        record(self._periods, place.period, place.slot, value, self.metric.n)
+        for period in dict.fromkeys([place.own_period, place.period]):
+            self._spent[period] = self._spent.pop(period, 0) + served.alert
+        while len(self._spent) > _PERIODS_COUNTED:
+            del self._spent[next(iter(self._spent))]
+
+    def _shares(self, request: Request, served: Served) -> list[Share]:
+        (memo,) = own_memo(self, served) or [None]
+        return [Share(part, request, dataclasses.replace(served, rule_memo=memo)) for part in self.parts]
 
     def rescale(self, scores: np.ndarray, positives: np.ndarray) -> None:
         super().rescale(scores, positives)
-        self._periods, self._forecast, self._is_bounded = (
-            {},
-            None,
-            bool(((scores >= 0) & (scores <= 1)).all()),
-        )
+        self._forget_scores(is_bounded=bool(((scores >= 0) & (scores <= 1)).all()))
+
+    def rewind(self, at: float) -> bool:
+        """The budget is whole again from the period of `at`, and what it has seen serves as the past."""
+        changed = super().rewind(at)
+        if at >= self._clock.now - self._per / SLOTS:  # Merely out of order.
+            return changed
+        first = int(at // self._per)
+        shift = self._place(None).period - first + 1
+        self._periods = {number - shift: period for number, period in self._periods.items()}
+        self._spent = {number: count for number, count in self._spent.items() if number < first}
+        self._forecast = None
+        self._clock = Clock()
+        self._n_events = 0
+        return True
+
+    def export_state(self) -> dict[str, Any]:
+        return {**super().export_state(), "clock": dataclasses.asdict(self._clock)}
+
+    def restore_state(self, learned: Mapping[str, Any]) -> None:
+        super().restore_state(learned)
+        self._clock = Clock(**learned["clock"])
+        self._forecast = None
+
+    @staticmethod
+    def upgrade_state(state: dict[str, Any], version: int) -> None:
+        """Version 2 keeps a clock in place of the last event's time."""
+        now = state["attributes"].pop("_now", None)
+        state["learned"]["clock"] = {} if now is None else {"now": now}
+        state["attributes"]["_n_events"] = int(now is not None)
 
 
-def rule_for(metric: Any) -> Rule:
-    """A rule as it is, or the default one for a metric."""
-
-    if isinstance(metric, Rule):
-        return metric
-    objective = as_objective(metric)
-    return (
-        Budgeted(objective)
-        if isinstance(objective, AlertBudget)
-        else Priced(objective)
-        if priced_by(objective)
-        else Adaptive(objective)
-    )
-
-
-PART: Allowed[Any] = Allowed("a rule or a metric", lambda _: True, rule_for)
+def _value(score: float, worth: float | None, is_bounded: bool) -> float:
+    """By what events are ranked, on a scale on which a busy or a calm period is a shift."""
+    return to_line(score, is_bounded) if worth is None else math.asinh(worth)

@@ -15,19 +15,22 @@ import numpy as np
 from ocmo._kernels import read_only
 from ocmo._kernels.intrinsics import CountsFunction
 from ocmo._kernels.records import export_fields, restore_fields, set_fields
-from ocmo.base import ConfusionMatrix, Metric, Rule, Served
+from ocmo.base import ConfusionMatrix, Metric, Request, Rule, Served
 from ocmo.base.confusion import cell_of
 from ocmo.base.labels import Labels
+from ocmo.base.rows.batches import Dense
 from ocmo.base.served import Replay
 from ocmo.base.state import RESTORING, Names
+from ocmo.base.steps import SERVE, SETTLE, TEACH_RULE
 from ocmo.common.checks import Setting
 from ocmo.metrics import Goal, formulas
 from ocmo.metrics.names import METRIC, MetricLike, name_of, needs_events
 from ocmo.metrics.smoothness import jumps
-from ocmo.thresholds._kernels import LEARN, NO_MEMO, OBSERVE, OBSERVED, SETTLE, RuleKernels
+from ocmo.thresholds._kernels import NO_MEMO, OBSERVED, RuleKernels
 
 _CELLS = ("tp", "fp", "fn", "tn")
-_NO_STEPS = np.empty(0, np.int64)
+_NO_MEMOS = np.empty(0, np.int64)
+_CALLS = ("propose", "commit", "teach", "decide", "serve", "settle", "update", "learn", "remember", "count")
 
 
 class _Callback:
@@ -51,19 +54,27 @@ class _Callback:
 
 
 class CompiledRule(Rule):
+    shortcuts = {
+        "compares": ("decide", "propose", "serve"),
+        "is_bare": (*_CALLS, "reads", "needs_time"),
+        **dict.fromkeys(["teach", "settle", "replay"], _CALLS),
+    }
     transient: ClassVar[Names] = (
         "_states",
         "_threshold",
         "_callbacks",
-        "_take",
+        "_advance",
         "_calls_back",
         "_observes",
         "can_fail",
+        "is_undone_each_time",
     )
     needs_probabilities = True
+    compares = True
+    is_bare = True
     _kernels: RuleKernels
     _f_measures_only: ClassVar[bool] = False
-    _takes_goals: ClassVar[bool] = False
+    _advances_goals: ClassVar[bool] = False
     # Whether a score is learned as it is served, with no need of its label.
     _observes = False
 
@@ -90,7 +101,7 @@ class CompiledRule(Rule):
             raise ValueError(
                 f"{rule} optimises F1, FBeta and Jaccard, not {name}; Adaptive takes any metric or goal"
             )
-        if isinstance(metric, Goal) and not self._takes_goals:
+        if isinstance(metric, Goal) and not self._advances_goals:
             raise ValueError(
                 f"{rule} optimises any metric with a gradient, not the goal {name}; Adaptive takes goals"
             )
@@ -99,19 +110,20 @@ class CompiledRule(Rule):
                 f"{rule} follows a metric's gradient, and {name_of(metric)} jumps, as one with a hard "
                 "constraint does: use a goal such as metrics.RecallAtPrecision, a budget, or a smooth penalty"
             )
-        vars(self).pop("_take", None)  # Another metric may need other kernels.
+        vars(self).pop("_advance", None)  # Another metric may need other kernels.
         self._calls_back = metric.code is None
-        self.can_fail = self._calls_back or type(self).settle is Rule.settle
+        self.can_fail = self._calls_back or type(self).teach is not CompiledRule.teach
+        self.is_undone_each_time = self.can_fail
         if self._calls_back:
             self._callbacks.append(_Callback(metric))
             self._set(callback=self._callbacks[-1].address, code=formulas.CUSTOM, a=0, b=0)
         else:
             self._set(code=metric.code, a=metric.parameters[0], b=metric.parameters[1])
 
-    def _take(self, *event: Any) -> None:
+    def _advance(self, *event: Any) -> None:
         """Compiles on first use, and then gives way to the kernel itself."""
-        vars(self)["_take"] = functools.partial(self._kernels.take_one, self._states)
-        self._take(*event)
+        vars(self)["_advance"] = functools.partial(self._kernels.advance_one, self._states)
+        self._advance(*event)
 
     def _set(self, **fields: Any) -> None:
         set_fields(self._states, **fields)
@@ -128,52 +140,61 @@ class CompiledRule(Rule):
         return ConfusionMatrix.of(*map(self._get, _CELLS))
 
     @property
-    def unbounded(self) -> bool:
-        """Whether a score outside [0, 1] has been learned."""
+    def needs_labels(self) -> bool:  # type: ignore[override]
+        return not self._observes
+
+    @property
+    def unbounded(self) -> bool:  # type: ignore[override]
         return bool(self._get("unbounded"))
 
     def count(self, alert: bool, positive: bool, w: float) -> None:
         self._states[_CELLS[cell_of(alert, positive)]] += w
 
     def remember(self, score: float) -> int:
-        return self._kernels.remember_one(self._states, score)
+        return OBSERVED if self._observes else self._kernels.remember_one(self._states, score)
+
+    def commit(self, request: Request, served: Served) -> None:
+        if served.rule_memo == OBSERVED:
+            self._advance(request.score, False, request.w, served.alert, NO_MEMO, SERVE)
+
+    def teach(self, request: Request, positive: bool, served: Served | None, actions: int) -> None:
+        CompiledRule.settle(self, request.score, positive, request.w, served, actions)
 
     def learn(self, score: float, positive: bool, w: float, served: Served) -> None:
-        CompiledRule.settle(self, score, positive, w, served, LEARN)
-
-    def serve(self, score: float, w: float = 1.0, at: float | None = None) -> Served:
-        threshold = self._threshold.value
-        alert = score > threshold
-        if not self._observes:
-            return Served(alert, score, threshold, alert, at, self._kernels.remember_one(self._states, score))
-        self._take(score, False, w, alert, NO_MEMO, OBSERVE)
-        return Served(alert, score, threshold, alert, at, OBSERVED)
+        CompiledRule.settle(self, score, positive, w, served, TEACH_RULE)
 
     def settle(
-        self, score: float, positive: bool, w: float, served: Served | None, task: int = SETTLE
+        self, score: float, positive: bool, w: float, served: Served | None, actions: int = SETTLE
     ) -> None:
         if served is None:
-            alert, memo = score > self._threshold.value, NO_MEMO
-        else:  # Another rule may have served it.
-            alert, memo = served.alert, served.rule_memo if type(served.rule_memo) is int else NO_MEMO
+            alert = score > self._threshold.value
+            memo = NO_MEMO
+        else:
+            alert = served.alert
+            memo = (
+                served.rule_memo if type(served.rule_memo) is int else NO_MEMO
+            )  # Another rule may have served it.
         if not self._calls_back:
-            return self._take(score, positive, w, alert, memo, task)
+            return self._advance(score, positive, w, alert, memo, actions)
         with self.undone_on_error():
-            self._take(score, positive, w, alert, memo, task)
+            self._advance(score, positive, w, alert, memo, actions)
             self._raise_any_error()
 
     def replay(self, replay: Replay, start: int, stop: int) -> None:
         if start == stop:
             return
-        if replay.steps is None:
-            rows, steps, memos = slice(start, stop), _NO_STEPS, _NO_STEPS
-        else:
-            rows, steps, memos = slice(None), replay.steps[start:stop], replay.memo("rule", np.int64)
-        events = tuple(
-            read_only(column[rows]) for column in (replay.scores, replay.positives, replay.weights)
-        )
-        self._kernels.replay(self._states, events, steps, self._observes, replay.alerts[rows], memos)
+        memos = replay.memo("rule", np.int64) if replay.steps.are_late else _NO_MEMOS
+        scores = read_only(np.ascontiguousarray(replay.scores, np.float64))
+        steps = replay.steps[start:stop].for_kernel
+        self._kernels.replay(self._states, steps, scores, self._observes, replay.alerts, memos)
         self._raise_any_error()
+
+    def warm_up(self, *, arrays: bool = True) -> None:
+        # A weight of 0 and no steps, so that each kernel is loaded and does nothing.
+        self._kernels.remember_one(self._states, 0.5)
+        self._advance(0.5, False, 0.0, False, NO_MEMO, SETTLE)
+        if arrays:
+            CompiledRule.replay(self, Replay(Dense(np.zeros((1, 1))), np.zeros(1, bool), np.zeros(1)), 0, 1)
 
     def _raise_any_error(self) -> None:
         if self._calls_back and self._callbacks[-1].errors:

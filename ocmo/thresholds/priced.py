@@ -1,22 +1,32 @@
 from __future__ import annotations
 
 import bisect
+import copy
 import math
 from collections.abc import Hashable
+from typing import Self
 
 import numpy as np
 
-from ocmo.base import Served
+from ocmo.base import Request, Rule, Served
 from ocmo.base.confusion import cell_of, ratio
-from ocmo.common.checks import Allowed, Setting
+from ocmo.base.scorer import ScoreCounts
+from ocmo.base.served import Event
+from ocmo.base.steps import COUNT
+from ocmo.common.checks import Allowed, Setting, is_missing
+from ocmo.common.text import suggestion
 from ocmo.metrics import Cost
 from ocmo.metrics.names import MetricLike, as_objective
 from ocmo.thresholds.adaptive import Adaptive, recent_bins
-from ocmo.thresholds.policy import Ask, Event, Policy, consistent
+from ocmo.thresholds.alignment import consistent
+from ocmo.thresholds.nested import decision, own_memo
 
-_REFIT_SHARE, _LONGEST_WAIT = 0.02, 256  # Of the labels so far, and in labels.
+# The map from scores to chances is refitted when the labels have grown by this share, or by so many.
+_REFIT_SHARE = 0.02
+_LONGEST_WAIT = 256
 # The scores are taken at their word until the learned map has predicted better by this many nats.
-_DOUBT, _MOST_DOUBT = 2.0, 50.0
+_DOUBT = 2.0
+_MOST_DOUBT = 50.0
 _SUREST = 1e-6
 
 
@@ -39,11 +49,14 @@ def _chances(counts: np.ndarray) -> np.ndarray:
     return np.exp(np.interp(ranks, middles, np.log(rates)))
 
 
-class Priced(Policy):
+class Priced(Rule):
     """Alerts where that is expected to cost less, for a `Cost` whose prices are features of the event.
 
     It needs no calibration. Scores count as probabilities for as long as they predict the labels about as
     well as an isotonic map of their ranks does, and otherwise that map gives the probability.
+
+    A refund, which is a negative price, puts nothing at stake. An event whose price is blank is decided as one
+    of the usual price, and no money is counted for it. `status` says how many there have been of both.
 
     Examples
     --------
@@ -53,36 +66,59 @@ class Priced(Policy):
     [False, True]
     """
 
+    can_fail = False
     metric = Setting(
         Allowed("a metrics.Cost", lambda metric: isinstance(as_objective(metric), Cost), as_objective)
     )
 
     def __init__(self, metric: MetricLike) -> None:
         self.metric = metric
-        self.spent = self.spent_without_alerts = 0.0
+        self.spent = 0.0
+        self.spent_without_alerts = 0.0
+        self._n_unpriced = 0
+        # For each feature that is a price: how many events have had it, and their sum.
+        self._amounts: dict[str, list[float]] = {}
+        self._is_steady = False
         self._forget()
 
     def _forget(self) -> None:
         self._ranks = Adaptive()  # For its histogram.
         self._edges: list[float] = []
         self._chances = [0.5]
-        self._doubt, self._n_labels, self._next_fit = 0.0, 0, 1
+        self._doubt = 0.0
+        self._n_labels = 0
+        self._next_fit = 1
         self._is_bounded = True
 
     @property
-    def reads(self) -> tuple[Hashable, ...]:
+    def reads(self) -> tuple[Hashable, ...]:  # type: ignore[override]
         return self.metric.features
 
     @property
-    def value(self) -> float:
-        return ratio(self.spent, self.confusion.total)
+    def unbounded(self) -> bool:  # type: ignore[override]
+        return not self._is_bounded
 
     @property
     def status(self) -> str:
-        return f"tracking: alerts have saved {self.spent_without_alerts - self.spent:,.2f} so far"
+        saved = f"tracking: alerts have saved {self.spent_without_alerts - self.spent:,.2f} so far"
+        return (
+            f"{saved}; {self._n_unpriced:,} events had a blank or negative price"
+            if self._n_unpriced
+            else saved
+        )
 
-    def check(self, x: Event, at: float | None, is_real: bool) -> None:
+    def money_spent(self) -> float:
+        return self.spent
+
+    def check(self, x: Event, at: float | None) -> None:
         self.metric.prices(x)
+        for name in self.metric.features:
+            # Once it has been seen, its absence is a blank.
+            if name not in x and name not in self._amounts and not self._n_labels:
+                raise ValueError(
+                    f"the price in feature {name!r} must be a number, and the event has no such feature."
+                    f"{suggestion(name, map(str, x))}"
+                )
 
     def _trusts(self, score: float) -> bool:
         return self._is_bounded and 0 <= score <= 1 and self._doubt < _DOUBT
@@ -90,29 +126,53 @@ class Priced(Policy):
     def _mapped(self, score: float) -> float:
         return self._chances[min(bisect.bisect_left(self._edges, score), len(self._chances) - 1)]
 
-    def worth(self, score: float, x: Event) -> float:
-        tp, fp, fn, tn = self.metric.prices(x)
-        chance = score if self._trusts(score) else self._mapped(score)
+    def _expected_prices(self, x: Event) -> tuple[float, ...]:
+        usual = {
+            name: total / count for name, (count, total) in self._amounts.items() if is_missing(x.get(name))
+        }
+        return self.metric.prices({**x, **usual} if usual else x)
+
+    def worth(self, request: Request) -> float:
+        tp, fp, fn, tn = self._expected_prices(request.x)
+        chance = request.score if self._trusts(request.score) else self._mapped(request.score)
         return chance * (fn - tp) - (1 - chance) * (fp - tn)
 
-    def answer(self, ask: Ask) -> Served:
-        tp, fp, fn, tn = self.metric.prices(ask.x)
+    def propose(self, request: Request) -> Served:
+        score = request.score
+        tp, fp, fn, tn = self._expected_prices(request.x)
         threshold = min(max(ratio(fp - tn, fp - tn + fn - tp), 0.0), 1.0) if fn > tp else 1.0
-        if not self._trusts(ask.score) and self._edges:
-            threshold = self._edges[
-                min(max(bisect.bisect_right(self._chances, threshold), 1), len(self._edges)) - 1
-            ]
-        alert = self.worth(ask.score, ask.x) > 0
-        threshold = consistent(threshold, ask.score, alert)
-        if ask.is_real:
-            self.threshold = threshold
-        return self.decided(ask, threshold, alert, self._mapped(ask.score) if self._edges else None)
+        if not self._trusts(score) and self._edges:
+            place = bisect.bisect_right(self._chances, threshold)
+            threshold = self._edges[min(max(place, 1), len(self._edges)) - 1]
+        alert = self.worth(request) > 0
+        mapped = self._mapped(score) if self._edges else None
+        return decision(self, request, consistent(threshold, score, alert), alert, [mapped])
 
-    def take(self, served: Served, x: Event, positive: bool, w: float) -> None:
-        prices = self.metric.prices(x)
-        self.spent += w * prices[cell_of(served.alert, positive)]
-        self.spent_without_alerts += w * prices[cell_of(False, positive)]
-        self._learn(served.score, (served.rule_memo or [None])[0], positive, w)
+    def commit(self, request: Request, served: Served) -> None:
+        self.threshold = served.threshold
+        amounts = {name: request.x.get(name) for name in self.metric.features}
+        priced = {
+            name: float(amount) for name, amount in amounts.items() if not is_missing(amount) and amount >= 0
+        }
+        self._n_unpriced += len(priced) < len(amounts)
+        for name, amount in priced.items():
+            count, total = self._amounts.get(name, (0, 0.0))
+            self._amounts[name] = [count + 1, total + amount]
+
+    def teach(self, request: Request, positive: bool, served: Served | None, actions: int) -> None:
+        if request.w == 0:
+            return
+        served = served or self.serve_request(request)
+        if actions & COUNT:
+            prices = self.metric.prices(request.x)
+            self.spent += request.w * prices[cell_of(served.alert, positive)]
+            self.spent_without_alerts += request.w * prices[cell_of(False, positive)]
+        super().teach(request, positive, served, actions)
+
+    def learn(self, score: float, positive: bool, w: float, served: Served) -> None:
+        if not self._is_steady:
+            (mapped,) = own_memo(self, served) or [None]
+            self._learn(score, mapped, positive, w)
 
     def _learn(self, score: float, mapped: float | None, positive: bool, w: float) -> None:
         """`mapped` is what the map said when the event was served, if there was one then."""
@@ -125,9 +185,25 @@ class Priced(Policy):
         self._n_labels += 1
         if self._n_labels >= self._next_fit:
             self._next_fit += min(math.ceil(_REFIT_SHARE * self._n_labels), _LONGEST_WAIT)
-            edges, counts = recent_bins(self._ranks)
-            if len(counts):
-                self._edges, self._chances = edges.tolist(), _chances(counts).tolist()
+            self._fit_map(*recent_bins(self._ranks))
+
+    def _fit_map(self, edges: np.ndarray, counts: np.ndarray) -> None:
+        if len(counts):
+            self._edges = edges.tolist()
+            self._chances = _chances(counts).tolist()
+
+    def steady(self, counts: ScoreCounts | None = None) -> Self:
+        rule = copy.deepcopy(self)
+        rule._is_steady = True
+        if counts is not None and counts[1].any():
+            is_used = counts[1].any(axis=1)
+            scores, weights = counts[0][is_used], counts[1][is_used]
+            rule._fit_map(scores[:-1] / 2 + scores[1:] / 2, weights * (self._n_labels + 1) / weights.sum())
+        return rule
+
+    def warm_up(self, *, arrays: bool = True) -> None:
+        self._ranks.warm_up(arrays=False)
+        _chances(np.ones((2, 2)))  # Imports scipy's solver.
 
     def rescale(self, scores: np.ndarray, positives: np.ndarray) -> None:
         self._forget()

@@ -3,20 +3,27 @@ from __future__ import annotations
 import copy
 import dataclasses
 import math
+import warnings
 from collections.abc import Hashable, Mapping
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
-from ocmo.base import Rule, Served
+from ocmo.base import Request, Rule, Served
+from ocmo.base.scorer import ScoreCounts
+from ocmo.base.served import NO_EVENT, Event
 from ocmo.common.checks import HASHABLE, Setting, is_missing
-from ocmo.thresholds import policy
 from ocmo.thresholds._offsets import Offsets
+from ocmo.thresholds._scales import from_line, to_line
+from ocmo.thresholds.alignment import consistent
 from ocmo.thresholds.budgeted import PART
-from ocmo.thresholds.policy import Ask, Event, Policy, consistent, from_line, to_line
+from ocmo.thresholds.nested import NestedRule, Share, decision, own_memo
+
+# If so many events have all lacked the feature, it is likely to be misspelt.
+_ENOUGH_TO_TELL = 100
 
 
-class Segmented(Policy):
+class Segmented(NestedRule):
     """A threshold for each value of a feature, such as a country, pooled towards the common one.
 
     It learns by how much each segment's scores overstate or understate its odds, and shrinks that by how
@@ -42,20 +49,19 @@ class Segmented(Policy):
     """
 
     transient = ("_offsets",)
+    _part_names = ("rule",)
     feature = Setting(HASHABLE, mutable=False)
-    rule = Setting(PART, mutable=False)
+    rule: Setting[Rule] = Setting(PART, mutable=False)
 
     def __init__(self, feature: Hashable, rule: Any = "f1") -> None:
-        self.feature, self.rule = feature, rule
-        self.needs_probabilities, self.can_fail = self.rule.needs_probabilities, self.rule.can_fail
-        self._offsets, self._is_bounded = Offsets(), True
+        self.feature = feature
+        self.rule = rule
+        self._offsets = Offsets()
+        self._is_bounded = True
+        self._is_steady = False
 
     @property
-    def parts(self) -> list[Rule]:
-        return [self.rule]
-
-    @property
-    def reads(self) -> tuple[Hashable, ...]:
+    def reads(self) -> tuple[Hashable, ...]:  # type: ignore[override]
         return tuple(dict.fromkeys([self.feature, *super().reads]))
 
     @property
@@ -72,9 +78,9 @@ class Segmented(Policy):
 
     @property
     def status(self) -> str | None:
-        if self._offsets.labels >= 100 and set(self._offsets.by_segment) == {""}:
+        if self._offsets.labels >= _ENOUGH_TO_TELL and set(self._offsets.by_segment) == {""}:
             return f"unsegmented: no event has had the feature {self.feature!r}"
-        return getattr(self.rule, "status", None)
+        return self.rule.status
 
     def threshold_of(self, segment: Any) -> float:
         """The threshold for one value of the feature."""
@@ -84,26 +90,48 @@ class Segmented(Policy):
         is_bounded = self._is_bounded and 0 <= score <= 1
         return from_line(to_line(score, is_bounded) + shift, is_bounded) if shift else score
 
-    def answer(self, ask: Ask) -> Served:
-        shift = self._offsets.shift(_name(ask.x.get(self.feature)))
-        inner = policy.answer(self.rule, ask._replace(score=self._shifted(ask.score, shift)))
-        threshold = consistent(self._shifted(inner.threshold, -shift), ask.score, inner.alert)
-        return self.decided(
-            ask, threshold, inner.alert, inner.score, inner.threshold, inner.rule_memo, band=inner.band
+    def _shift_for(self, x: Event) -> float:
+        return self._offsets.shift(_name(x.get(self.feature)))
+
+    def propose(self, request: Request) -> Served:
+        shift = self._shift_for(request.x)
+        inner = self.rule.propose(request._replace(score=self._shifted(request.score, shift)))
+        threshold = consistent(self._shifted(inner.threshold, -shift), request.score, inner.alert)
+        served = decision(
+            self, request, threshold, inner.alert, (inner.score, inner.threshold, inner.rule_memo)
+        )
+        served.band = inner.band
+        return served
+
+    def worth(self, request: Request) -> float | None:
+        return self.rule.worth(
+            request._replace(score=self._shifted(request.score, self._shift_for(request.x)))
         )
 
-    def take(self, served: Served, x: Event, positive: bool, w: float) -> None:
-        score, threshold, memo = served.rule_memo or (served.score, served.threshold, None)
-        policy.settle(
-            self.rule, Served(None, score, threshold, served.alert, served.at, memo), x, positive, w
-        )
-        if self._is_bounded and not 0 <= served.score <= 1:
-            self._offsets, self._is_bounded = Offsets(), False
-        self._offsets.learn(_name(x.get(self.feature)), to_line(served.score, self._is_bounded), positive, w)
+    def _shares(self, request: Request, served: Served) -> list[Share]:
+        score, threshold, memo = own_memo(self, served) or (request.score, served.threshold, None)
+        inner = Served(None, score, threshold, served.alert, served.at, memo)
+        return [Share(self.rule, request._replace(score=score), inner)]
+
+    def learn(self, score: float, positive: bool, w: float, served: Served, x: Event = NO_EVENT) -> None:
+        if self._is_steady:
+            return
+        if self._is_bounded and not 0 <= score <= 1:
+            self._offsets = Offsets()
+            self._is_bounded = False
+        self._offsets.learn(_name(x.get(self.feature)), to_line(score, self._is_bounded), positive, w)
+        if self._offsets.labels == _ENOUGH_TO_TELL and x and set(self._offsets.by_segment) == {""}:
+            warnings.warn(f"Segmented: no event so far has had the feature {self.feature!r}", stacklevel=2)
+
+    def steady(self, counts: ScoreCounts | None = None) -> Self:
+        rule = super().steady(counts)
+        rule._is_steady = True
+        return rule
 
     def rescale(self, scores: np.ndarray, positives: np.ndarray) -> None:
         super().rescale(scores, positives)
-        self._offsets, self._is_bounded = Offsets(), True
+        self._offsets = Offsets()
+        self._is_bounded = True
 
     def export_state(self) -> dict[str, Any]:
         return {**super().export_state(), "offsets": dataclasses.asdict(self._offsets)}

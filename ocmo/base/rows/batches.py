@@ -22,6 +22,9 @@ _WORTH_TWO_THREADS = 2**22
 class Batch:
     """Checked rows, and the way back to the caller's kind of container."""
 
+    # Its features are numbered columns, and it holds nothing but numbers.
+    is_numbered = False
+
     def __len__(self) -> int:
         raise NotImplementedError
 
@@ -73,6 +76,7 @@ class Events(Batch):
 
 @dataclass
 class Dense(Batch):
+    is_numbered = True
     values: np.ndarray
 
     def __len__(self) -> int:
@@ -97,6 +101,7 @@ class Dense(Batch):
 class Sparse(Batch):
     """Row `i` holds the entries from `starts[i]` to `starts[i + 1]`. No column reaches `width`."""
 
+    is_numbered = True
     starts: np.ndarray
     columns: np.ndarray
     values: np.ndarray

@@ -6,12 +6,13 @@ from typing import Any
 from ocmo.common.checks import Setting, integer, optional
 from ocmo.cpe.boosted._columns import TREES_ONLY
 from ocmo.cpe.boosted._learner import TreesAndNetwork
-from ocmo.cpe.with_history import HistoryLearner
+from ocmo.cpe.staged import Staged
+from ocmo.features.history import History
 
 HASH_BITS = 16
 
 
-class Boosted(HistoryLearner):
+class Boosted(Staged):
     """Gradient-boosted trees that are kept online, blended with a `Network`. There is nothing to tune.
 
     Three forests of different depth, rate, regularisation and memory are refitted, a tree at a time, on the
@@ -36,14 +37,18 @@ class Boosted(HistoryLearner):
     Accuracy: 8...%
     """
 
-    bounded = vectorised = True
+    bounded = True
+    vectorised = True
     _inner: TreesAndNetwork
     seed = Setting(integer(0, 2**63 - 1), mutable=False)
     hash_bits = Setting(optional(integer(1, 30)), mutable=False)
 
     def __init__(self, seed: int = 0, *, hash_bits: int | None = None, pos_label: Any = None) -> None:
-        self.seed, self.hash_bits = seed, hash_bits
-        super().__init__(TreesAndNetwork(self.seed, self.hash_bits or HASH_BITS), pos_label, TREES_ONLY)
+        self.seed = seed
+        self.hash_bits = hash_bits
+        super().__init__(
+            TreesAndNetwork(self.seed, self.hash_bits or HASH_BITS), History(TREES_ONLY), pos_label
+        )
 
     def strengths(self) -> dict[Hashable, float]:
         """About how far each feature that the trees see has lately moved the log odds, either way."""

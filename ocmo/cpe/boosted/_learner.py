@@ -14,6 +14,7 @@ from ocmo._kernels.records import mapped_zeros
 from ocmo.base.rows.batches import Batch, Dense, Sparse
 from ocmo.base.rows.frames import Frame
 from ocmo.base.rows.keyed import Feature, Keyed
+from ocmo.base.scorer import ScoreCounts
 from ocmo.base.served import Replay
 from ocmo.cpe import network
 from ocmo.cpe._table import FeatureTable, SparseRows
@@ -74,6 +75,7 @@ class TreesAndNetwork(SelfTuning):
 
     def __init__(self, seed: int, hash_bits: int) -> None:
         super().__init__(hash_bits, None)
+        self.seed = seed
         self.set_fields(seed=seed, shares=np.eye(1 + layout.FORESTS)[0])
         self._watch = OwnWatch(self._table, self._states["seen"])
         self._admissions, self._n_named = self._states["admissions"].data, 0
@@ -156,8 +158,9 @@ class TreesAndNetwork(SelfTuning):
             found_by_key[key] = found_by_key.get(key, 0.0) + float(by_column[column])
         return float(baseline), found_by_key
 
-    def settle_down(self) -> tuple[np.ndarray, np.ndarray] | None:
-        if (found := super().settle_down()) is not None:
+    def settle_down(self) -> ScoreCounts:
+        found = super().settle_down()
+        if found[1].any():
             self.set_fields(shares=self._states["steady_mix_trust"][0] @ blend.MIXES)
         return found
 

@@ -13,9 +13,10 @@ from typing import Any
 import numpy as np
 from river import base
 
-from ocmo.base import Scorer, Stateful
 from ocmo.base.labels import Labels
 from ocmo.base.rows.values import out_of_range
+from ocmo.base.scorer import Scorer
+from ocmo.base.state import Stateful
 from ocmo.common.checks import Allowed
 
 # Every Pipeline has both score_one and predict_proba_one; only isinstance sees its last step.
@@ -82,7 +83,8 @@ class Foreign(Scorer):
     def __init__(self, model: Any) -> None:
         self._model = model
         last = getattr(model, "_last_step", model)
-        self.labels = last.labels if isinstance(last, Scorer) else Labels()
+        self._own_step = last if isinstance(last, Scorer) else Scorer()  # A pipeline may end in one of ours.
+        self.labels = self._own_step.labels
         self._is_classifier = isinstance(model, base.Classifier)
         self._speaks_booleans: bool | None = None
         self._accepted: dict[tuple[str, str], bool] = {}
@@ -92,6 +94,9 @@ class Foreign(Scorer):
 
     def expect(self, labels: Labels, categories: Collection[Hashable] | None) -> None:
         self.labels = labels
+
+    def warm_up(self, *, arrays: bool = True) -> None:
+        self._own_step.warm_up(arrays=False)
 
     def routed(self, method: str, kwargs: Mapping[str, Any]) -> dict[str, Any]:
         for name in kwargs:
@@ -120,6 +125,7 @@ class Foreign(Scorer):
         return min(max(float(score), 0.0), 1.0) if self._is_classifier else float(score)
 
     def teach(self, x: Any, positive: bool, w: float, memo: Any, kwargs: Mapping[str, Any]) -> None:
+        refuse_infinity(x)
         if w == 0:
             return
         if w != 1 or kwargs:

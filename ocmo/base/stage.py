@@ -1,0 +1,58 @@
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any, Protocol
+
+from ocmo.base.rows.batches import Batch
+from ocmo.base.served import Replay
+
+
+class Sighting(Protocol):
+    """An event with the features that a stage has added to it."""
+
+    @property
+    def event(self) -> Any: ...
+
+    @property
+    def inner_memo(self) -> Any:
+        """The memo of the model that scored it, if it was served."""
+
+    def memo(self, inner: Any) -> Any:
+        """Plain data from which `Stage.recall` gives this again, with the model's memo."""
+
+
+class Stage:
+    """Features that depend on earlier events, and are added before the model sees one."""
+
+    def has_nothing_for(self, x: Any) -> bool:
+        """A quick test for an event with no time, to which nothing would be added."""
+        return False
+
+    def look(self, x: Any, at: float | None) -> Sighting:
+        """The event as of now. Changes nothing."""
+        raise NotImplementedError
+
+    def recall(self, x: Any, memo: Any, at: float | None) -> Sighting:
+        """The event as it was served; or as of now, if there is no memo or another kind of model made it."""
+        raise NotImplementedError
+
+    def commit(self, seen: Any) -> None:
+        """Count an event that the model has accepted."""
+        raise NotImplementedError
+
+    def hear(self, seen: Any, label: Any, w: float) -> None:
+        """Learn a label. An event that was never served is counted first."""
+        raise NotImplementedError
+
+    def replay(self, replay: Replay, *, only_looks: bool = False) -> Batch:
+        """Take the steps, and return the rows as each was served."""
+        raise NotImplementedError
+
+    def warm_up(self, *, arrays: bool) -> None:
+        """Load its kernels."""
+
+    def export(self) -> dict[str, Any]:
+        raise NotImplementedError
+
+    def restore(self, exported: Mapping[str, Any]) -> None:
+        raise NotImplementedError

@@ -1,0 +1,34 @@
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Hashable, Iterator, Mapping
+from typing import Any
+
+from ocmo.base import ScorerWrapper
+from ocmo.base.served import Replay
+
+
+class Frozen(ScorerWrapper):
+    """How a frozen classifier holds its model: events are served, and no label reaches it."""
+
+    learns = False
+    bounded = False  # `teach` gives no score.
+
+    def knows(self, key: Hashable) -> None:
+        return None
+
+    def teach(self, x: Any, positive: bool, w: float, memo: Any, kwargs: Mapping[str, Any]) -> None:
+        return
+
+    def replay(self, replay: Replay) -> None:
+        times = None if replay.times is None else replay.times[replay.given]
+        replay.scores[replay.given] = self._inner.serve_rows(replay.rows, times)
+
+    def settle_down(self) -> None:
+        return None
+
+    @contextlib.contextmanager
+    def undone_on_error(self) -> Iterator[None]:
+        # Serving moves only what counts events by their time. Any other model is spared the copy.
+        with self._inner.undone_on_error() if self.reads_times else contextlib.nullcontext():
+            yield

@@ -1,0 +1,303 @@
+"""An event's way through a model and a rule. It is the same for two classes and for many."""
+
+from __future__ import annotations
+
+import contextlib
+import copy
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from ocmo.base import Request, Rule, Scorer, Served, Stateful
+from ocmo.base.rows.batches import Batch
+from ocmo.base.rows.frames import as_batch
+from ocmo.base.rows.values import as_mapping
+from ocmo.base.served import NO_EVENT, Event, Replay
+from ocmo.base.state import Names
+from ocmo.base.steps import COUNT, SETTLE
+from ocmo.common import checks
+from ocmo.common.checks import MAX_WEIGHT, Setting, check_weight
+from ocmo.common.times import parse_time, time_in
+from ocmo.engine.columns import under_names
+from ocmo.engine.overriding import route_through_overrides
+from ocmo.engine.replayer import Replayer
+from ocmo.features import Reader
+
+# May change a proposed decision in place, before the rule hears of it.
+Overrule = Callable[[Request, Served], None]
+
+
+class Engine(Stateful):
+    """Joins a `Scorer` and a `Rule`. A subclass picks the two, and translates the user's labels.
+
+    Attributes
+    ----------
+    labels
+        The user's labels so far. It is immutable, and `read` gives the next one with an event's truth.
+    active_scorer, active_rule
+        What events really go through, whatever form the arguments had.
+    takes_arrays
+        Whether many rows may go to the model in one call, which would skip an overridden method.
+    rows_at_once
+        The most rows in one replay.
+    """
+
+    transient: ClassVar[Names] = ("labels", "active_scorer", "active_rule", "_era", "_is_plain")
+    takes_arrays: ClassVar[bool] = True
+    rows_at_once: ClassVar[int] = 2**62
+    features = Setting(checks.optional(checks.instance_of(Reader, "an ocmo.features.Reader")))
+    labels: Any
+    _era = 0
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        route_through_overrides(cls)
+
+    def _join(self, scorer: Scorer, rule: Rule) -> None:
+        """From `configure`."""
+        self.active_scorer = scorer
+        self.active_rule = rule
+        scorer.expect(self.labels, () if self.features is None else self.features.categorical)
+        # The quick path: a bare event goes to a model that scores and learns it in one call.
+        self._is_plain = self.takes_arrays and self.features is None and scorer.bounded
+
+    def serve_one(
+        self,
+        x: dict[Any, Any],
+        at: Any = None,
+        *,
+        w: float = 1.0,
+        overrule: Overrule | None = None,
+        **kwargs: Any,
+    ) -> Served:
+        """Make a real decision, at the time `at` if you know it. Give the result to `learn_one`.
+
+        `overrule(request, served)` may change the decision before the rule counts it, as a pin does.
+
+        Examples
+        --------
+        >>> import ocmo
+        >>> model = ocmo.ThresholdClassifier()
+        >>> served = model.serve_one({"amount": 950.0})
+        >>> served.label, served.score, served.threshold
+        (False, 0.5, 0.5)
+        >>> model.learn_one({"amount": 950.0}, True, served=served)
+        """
+        if not (at is None or (type(at) is float and abs(at) < math.inf)):
+            at = parse_time(at)
+        if not (type(w) is float and w == 1.0):
+            w = check_weight(w)
+        rule = self.active_rule
+        features = x if self.features is None else self.features.transform_one(x)
+        event = self.for_rule(x, features)
+        rule.check_real(event, at)
+        score, memo = self.active_scorer.serve(features, at, kwargs)
+        request, served = self._propose(x, Request(rule.checked_score(score), event, at, w), kwargs)
+        if overrule is not None:
+            overrule(request, served)
+        rule.commit(request, served)
+        served.label = self.answer_to(served)
+        served.model_memo = memo
+        served.era = self._era
+        return served
+
+    def learn_one(
+        self,
+        x: dict[Any, Any],
+        y: Any,
+        w: float = 1.0,
+        score: float | None = None,
+        *,
+        served: Served | None = None,
+        **kwargs: Any,
+    ) -> None:
+        """Learn one event of weight `w`. If its label is late, pass what `serve_one` gave as `served`.
+
+        Without that the event is decided anew, from `score` if you kept one, and `confusion` counts
+        that decision. The model gets `w` and any other argument only if it accepts it.
+        """
+        labels = self.labels
+        try:
+            truth = labels.known[y]
+        except (KeyError, TypeError):
+            labels, truth = labels.read(y)
+            self.active_scorer.expect(labels, None)
+        if not (type(w) is float and 0.0 <= w <= MAX_WEIGHT):
+            w = check_weight(w)
+        rule = self.active_rule
+        if self._is_plain and served is None and score is None and not rule.can_fail and rule.is_bare:
+            rule.settle(self.active_scorer.teach(x, truth, w, None, kwargs), truth, w, None)
+        else:
+            self._learn(x, truth, w, score, served, kwargs)
+        self.labels = labels
+
+    def _learn(
+        self, x: Any, truth: Any, w: float, score: Any, served: Served | None, kwargs: Mapping[str, Any]
+    ) -> None:
+        """Whatever can refuse the event does so before the model or the rule has changed."""
+        rule = self.active_rule
+        features = x if self.features is None else self.features.transform_one(x)
+        event = self.for_rule(x, features)
+        memo, actions = None, SETTLE
+        if served is None:
+            request = self._request_now(x, event, w, score, kwargs)
+            served = self._decide_late(x, request, kwargs) if score is None else None
+        else:
+            if type(served) is not Served or score is not None:
+                raise TypeError(f"served must be the result of serve_one, with no score=; got {served!r}")
+            rule.check(event, None)
+            request = Request(rule.score_in(served), event, served.at, w)
+            if served.era == self._era:
+                memo = served.model_memo
+            else:  # Its score is on the scale of a model that has been swapped out.
+                actions = COUNT
+        if rule.is_undone_each_time:
+            with rule.undone_on_error():
+                rule.teach(request, truth, served, actions)
+                self.active_scorer.teach(features, truth, w, memo, kwargs)
+        else:
+            self.active_scorer.teach(features, truth, w, memo, kwargs)
+            rule.teach(request, truth, served, actions)
+
+    def _request_now(self, x: Any, event: Event, w: float, score: Any, kwargs: Mapping[str, Any]) -> Request:
+        """For an event that is learned without having been served."""
+        rule = self.active_rule
+        if score is not None and not rule.is_bare:
+            raise TypeError(
+                f"{type(rule).__name__} needs the decision itself: pass served= in place of score="
+            )
+        at = time_in(kwargs) if kwargs else None
+        rule.check_real(event, at)
+        return Request(self._score(x, kwargs) if score is None else rule.checked_score(score), event, at, w)
+
+    def for_rule(self, x: Any, features: Any) -> Event:
+        """The event as the rule sees it, with what the reader has left out of its `features`."""
+        rule = self.active_rule
+        names = rule.reads
+        if not (names or rule.reads_whole_event):
+            return NO_EVENT
+        event = x if features is x else {**x, **features}
+        return under_names(as_mapping(event), names) if names else event
+
+    def read(self, x: Any) -> Any:
+        """The features that the model gets."""
+        return x if self.features is None else self.features.transform_one(x)
+
+    def look(self, x: Any, kwargs: Mapping[str, Any]) -> tuple[Request, Served]:
+        """What the rule would decide now. Changes nothing."""
+        rule = self.active_rule
+        event = self.for_rule(x, self.read(x))
+        at = time_in(kwargs) if kwargs else None
+        rule.check(event, at)
+        request = Request(self._score(x, kwargs), event, at)
+        return request, rule.propose(request)
+
+    def serve_again(self, x: Any, at: float, overrule: Overrule | None) -> Served:
+        """A real decision on an event that the model has counted before. A budget pays for a new alert."""
+        request, _ = self.look(x, {})
+        request, served = self._propose(x, request._replace(at=at), {})
+        if overrule is not None:
+            overrule(request, served)
+        self.active_rule.commit(request, served)
+        return served
+
+    # A subclass that overrides a call for an event gets these three from `overriding`.
+
+    def _score(self, x: Any, kwargs: Mapping[str, Any]) -> Any:
+        features = x if self.features is None else self.features.transform_one(x)
+        score = self.active_scorer.checked_score(features, kwargs)
+        return (
+            score if type(score) is float and 0.0 <= score <= 1.0 else self.active_rule.checked_score(score)
+        )
+
+    def _propose(self, x: Any, request: Request, kwargs: Mapping[str, Any]) -> tuple[Request, Served]:
+        return request, self.active_rule.propose(request)
+
+    def _decide_late(self, x: Any, request: Request, kwargs: Mapping[str, Any]) -> Served | None:
+        """The decision on an event that comes with its label. None leaves it to the rule, as it learns."""
+        return None
+
+    def learn_many(self, X: Any, y: Any, w: Any = None, *, at: Any = None, **kwargs: Any) -> None:
+        """Learn each row in turn, just as `learn_one` would. `at` is the time of each."""
+        Replayer(self).learn(as_batch(X), y, w, at, lambda replay: None)
+
+    def predict_learn_many(self, X: Any, y: Any, w: Any = None, *, at: Any = None) -> Any:
+        """As `learn_many`, and return the decision that each row was given before it was learned."""
+        batch = as_batch(X)
+        return self._answers(batch, Replayer(self).learn(batch, y, w, at, self._decisions_in))
+
+    def steady(self) -> Self:
+        """A frozen copy to deploy, with the weights and the decisions that have done best in the long run.
+
+        A live model follows the last few labels, which is right only while more keep coming.
+        """
+        model = copy.deepcopy(self)
+        model._freeze_with(model.active_rule.steady(model.active_scorer.settle_down()))
+        return model
+
+    def warm_up(self, *, arrays: bool = True) -> None:
+        """Compile this model's kernels, or load them from the cache, so that no event waits for one.
+
+        With `arrays` that includes those for float64 arrays and sparse matrices, and for frames.
+        Nothing is learned.
+        """
+        Replayer(self).warm_up(arrays)
+
+    def adopt_labels(self, labels: Any) -> None:
+        """Take over the result of reading labels ahead of learning them."""
+        self.labels = labels
+        self.active_scorer.expect(labels, None)
+
+    @contextlib.contextmanager
+    def undone_on_error(self) -> Iterator[None]:
+        with (
+            super().undone_on_error(),
+            self.active_rule.undone_on_error(),
+            self.active_scorer.undone_on_error(),
+        ):
+            yield
+
+    # What each kind of classifier says in its own labels.
+
+    def score_one(self, x: dict[Any, Any], **kwargs: Any) -> Any:
+        raise NotImplementedError
+
+    def predict_one(self, x: dict[Any, Any], **kwargs: Any) -> Any:
+        raise NotImplementedError
+
+    def stats(self) -> dict[str, Any]:
+        raise NotImplementedError
+
+    def answer_to(self, served: Served) -> Any:
+        """A decision in the user's labels, also one that was saved without its `label`."""
+        raise NotImplementedError
+
+    def serve_rows(self, batch: Batch, times: np.ndarray | None) -> tuple[list[float], list[Any], list[Any]]:
+        """The score, the truth decided on and the band of each row, as real decisions that get no label."""
+        raise NotImplementedError
+
+    def _score_from(self, given: Any) -> Any:
+        """What `score_one` gave, as the rule takes it."""
+        return given
+
+    def _amend(self, served: Served, answer: Any) -> None:
+        """Make a decision say what an overridden `predict_one` has answered."""
+        raise NotImplementedError
+
+    def note_decision(self, replay: Replay, row: int, served: Served) -> None:
+        """Write the decision on one event into a replay, as the rule's own `replay` would have."""
+        replay.scores[row] = served.score
+        replay.alerts[row] = served.alert
+
+    def _decisions_in(self, replay: Replay) -> np.ndarray:
+        return replay.alerts
+
+    def _answers(self, batch: Batch, decisions: Sequence[np.ndarray]) -> Any:
+        """In the caller's kind of container, from `_decisions_in` each part of the batch."""
+        raise NotImplementedError
+
+    def _freeze_with(self, rule: Rule) -> None:
+        """Stop the model's learning, and decide by this steady rule."""
+        raise NotImplementedError
