@@ -125,7 +125,6 @@ class Foreign(Scorer):
         return min(max(float(score), 0.0), 1.0) if self._is_classifier else float(score)
 
     def teach(self, x: Any, positive: bool, w: float, memo: Any, kwargs: Mapping[str, Any]) -> None:
-        refuse_infinity(x)
         if w == 0:
             return
         if w != 1 or kwargs:

@@ -22,19 +22,17 @@ def load_classifier(path: str, allow_pickle: bool) -> tuple[Any, dict[str, Any]]
     from river import base
 
     from ocmo import ThresholdClassifier, consumers, thresholds
-    from ocmo.many import ManyClassifier
+    from ocmo.engine import Engine
     from ocmo.persist import saved
 
     model, notes = saved.read(path, allow_pickle)
     if isinstance(model, consumers.LabelJoiner):
         model = model.model
-    if not isinstance(model, base.Classifier | ManyClassifier):
+    if not isinstance(model, base.Classifier | Engine):
         raise ValueError(
             f"{path} holds {type(model).__name__}, which is no classifier; `ocmo inspect` shows it"
         )
-    if isinstance(model, base.Classifier) and not issubclass(
-        type(model), ThresholdClassifier | ManyClassifier
-    ):
+    if not issubclass(type(model), Engine):
         model = ThresholdClassifier(model, rule=thresholds.Fixed(0.5))
     return model, notes.get("reading") or _implied_reading(model)
 
@@ -69,7 +67,6 @@ def _implied_reading(model: Any) -> dict[str, Any]:
     """As much of a reading as a model that was trained in Python shows."""
     from ocmo import cpe
     from ocmo.many import ManyClassifier
-    from ocmo.replay import Replayer
 
     if isinstance(model, ManyClassifier):
         return model.features.reading() if model.features else {}
@@ -79,7 +76,7 @@ def _implied_reading(model: Any) -> dict[str, Any]:
     if isinstance(learner, cpe.Precomputed) and isinstance(learner.feature, str):
         return reading | {"score": learner.feature}
     declared = model.features.reading() if model.features else {}
-    if Replayer(model).reads_times or getattr(learner, "hash_bits", True) is not None:
+    if model.active_scorer.reads_times or getattr(learner, "hash_bits", True) is not None:
         return reading | declared
     indices, named = learner.features_learned()
     if not named:

@@ -79,17 +79,17 @@ def run(options: argparse.Namespace) -> None:
         raise ValueError("--save keeps one model, so it takes one --model and one --rule")
     source, reports = _validated(models, like, options)
 
+    from ocmo.engine import Replayer
     from ocmo.evaluate import Comparison
     from ocmo.features import Reader
     from ocmo.persist import saved
-    from ocmo.replay import replayer_of
 
     result = reports[0] if len(reports) == 1 else Comparison(reports)
     try:
         if options.save:
             (model,) = models.values()
             model.features = Reader.like(source.reading)
-            timing = {"time": options.time} if options.time and replayer_of(model).wants_times else {}
+            timing = {"time": options.time} if options.time and Replayer(model).wants_times else {}
             saved.write(options.save, model, {"reading": source.reading | timing})
         if options.plot:
             result.plot(options.plot)
@@ -121,6 +121,7 @@ def _resumed(options: argparse.Namespace) -> tuple[dict[str, Any], dict[str, Any
     before = like.get("positive")
     if None not in (before, options.positive) and canonical(before) != canonical(options.positive):
         raise ValueError(f"{options.resume} has learned to find {before!r}, so --positive cannot change")
+    options.time = options.time or like.get("time")
     if options.metric is not None:
         model.metric = options.metric
     return {default_name(model): model}, like
@@ -130,19 +131,18 @@ def _validated(
     models: dict[str, Any], like: dict[str, Any], options: argparse.Namespace
 ) -> tuple[Source, list[Report]]:
     from ocmo.evaluate.chunks import file_options, of_file
-    from ocmo.evaluate.clock import Clock
+    from ocmo.evaluate.timetable import Timetable
     from ocmo.evaluate.validation import any_reads_times, classes_of, validate
-    from ocmo.replay import replayer_of
 
     missing = missing_label(options, next(iter(models.values())), like.get("positive"))
-    reads = [name for model in models.values() for name in replayer_of(model).rule_reads]
-    clock = Clock(options.delay, options.time, options.label_time, options.window, missing)
+    reads = [name for model in models.values() for name in model.active_rule.reads]
+    timetable = Timetable(options.delay, options.time, options.label_time, options.window, missing)
     source = source_of(
         options,
         like=like,
-        beside_score=reads,
-        **file_options(clock, any_reads_times(models), classes_of(models)),
+        rule_reads=reads,
+        **file_options(timetable, any_reads_times(models), classes_of(models)),
     )
     ahead = functools.partial(read_ahead, path=options.file)
-    with contextlib.closing(ahead(of_file(source, clock))) as chunks:
-        return source, validate(models, chunks, None, clock, None, lambda _: source.fraction, ahead)
+    with contextlib.closing(ahead(of_file(source, timetable))) as chunks:
+        return source, validate(models, chunks, None, timetable, None, lambda _: source.fraction, ahead)

@@ -52,7 +52,6 @@ def _facts(thing: Any, top: int) -> dict[str, Any]:
     from ocmo.evaluate.figures import class_figures
     from ocmo.many import ManyClassifier
     from ocmo.metrics.names import as_objective, name_of
-    from ocmo.thresholds.policy import Policy
 
     facts: dict[str, Any] = {"settings": repr(thing)}
     if callable(getattr(thing, "stats", None)):
@@ -63,9 +62,7 @@ def _facts(thing: Any, top: int) -> dict[str, Any]:
             "threshold": thing.threshold,
             "n": cells.total,
             "metric": name_of(metric),
-            "value": rule.value
-            if isinstance(rule := thing.rule if isinstance(thing, ThresholdClassifier) else thing, Policy)
-            else metric.at(*cells),
+            "value": getattr(thing, "active_rule", thing).metric_so_far(metric),
             "precision": cells.precision,
             "recall": cells.recall,
             "confusion": dict(zip(("tp", "fp", "fn", "tn"), cells, strict=True)),

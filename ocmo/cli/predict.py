@@ -8,14 +8,21 @@ import csv
 import io
 import re
 import sys
-from collections.abc import Iterable, Iterator
-from typing import Any
+import warnings
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any
 
 from ocmo.cli._files import add_file_options, check_input, check_output, read_ahead, source_of
 from ocmo.cli._saved import add_pickle_option, load_classifier
 from ocmo.cli._startup import load_library
 from ocmo.common.files import replacing
 from ocmo.common.progress import progress_bar
+
+if TYPE_CHECKING:
+    import numpy as np
+
+    from ocmo.base.rows.batches import Batch
+    from ocmo.engine import Engine
 
 _FORMULA = re.compile(r"\s*[-+=@\uff0b\uff0d\uff1d\uff20]|\t")
 _NUMBER = re.compile(r" *[-+][0-9.,]+([eE][-+]?[0-9]+)?%? *")
@@ -71,34 +78,28 @@ def run(options: argparse.Namespace) -> None:
 def _predictions(options: argparse.Namespace, progress: bool | None) -> Iterator[bytes]:
     from ocmo.common.checks import RowError
     from ocmo.common.times import required_times
-    from ocmo.many import ManyClassifier
-    from ocmo.replay import replayer_of
-    from ocmo.thresholds.bands import has_bands
-    from ocmo.thresholds.policy import Policy
 
+    if options.explain < 0:
+        raise ValueError(f"--explain must be at least 0, got {options.explain}")
     model, like = load_classifier(options.model, options.allow_pickle)
-    has_many = isinstance(model, ManyClassifier)
-    model = model if options.live or has_many else model.steady()
-    replayer, time = replayer_of(model), options.time or like.get("time")
-    keep = [*options.keep, time] if time else options.keep
+    model = model if options.live else model.steady()
+    rule, time = model.active_rule, options.time or like.get("time")
+    if options.explain:
+        model.explain_one({})  # A model that cannot is refused before any output.
     source = source_of(
         options,
         like=like,
-        keep=keep,
+        keep=[*options.keep, time] if time else options.keep,
         labelled=False,
-        dates=replayer.reads_times,
-        beside_score=replayer.rule_reads,
+        dates=model.active_scorer.reads_times,
+        rule_reads=rule.reads,
     )
-    names, is_policy = source.label_names, isinstance(model.rule, Policy)
-    if options.explain < 0:
-        raise ValueError(f"--explain must be at least 0, got {options.explain}")
-    if options.explain and has_many:
-        raise ValueError("--explain is for two classes")
-    if options.explain:
-        model.explain_one({})  # A model that cannot is refused before any output.
-    more = [*["band"] * has_bands(model.rule), *["reasons"] * bool(options.explain)]
+    label_names = source.label_names
+    copied = list(dict.fromkeys(options.keep))
+    names = ["score", "decision", *["band"] * rule.has_bands, *["reasons"] * bool(options.explain)]
     # The header waits for the first rows, so that a file which cannot be read leaves no output.
-    header, done = _as_csv([[*dict.fromkeys(options.keep), "score", "decision", *more]], options.raw), 0
+    header = _as_csv([[*copied, *names]], options.raw)
+    done = 0
     with (
         contextlib.closing(read_ahead(iter(source), options.file)) as chunks,
         progress_bar(progress) as advance,
@@ -108,38 +109,46 @@ def _predictions(options: argparse.Namespace, progress: bool | None) -> Iterator
                 times = required_times(kept[time]) if time else None
             except RowError as error:
                 raise ValueError(f"{source.name}, row {done + error.row + 1:,}: {error}") from None
-            extras: dict[str, list[Any]] = {}
-            if has_many:
-                scores, chosen = replayer.serve(X, times)
-                decisions = [";".join(map(str, own)) for own in chosen]
-            else:
-                if is_policy or options.explain:
-                    scores, alerts, extras = _one_by_one(model, X, times, options.explain)
-                else:
-                    scores, alerts = replayer.serve(X, times)
-                decisions = list(map(names.__getitem__, alerts.tolist()))
-            columns = (kept[name] for name in dict.fromkeys(options.keep))
-            yield header + _as_csv(
-                zip(*columns, scores.tolist(), decisions, *map(extras.__getitem__, more), strict=True),
-                options.raw,
+            if not done and times is not None and rule.rewind(float(times[0])):
+                warnings.warn(
+                    f"{source.name} starts before the last event that the model has seen, so its rows get a "
+                    "budget of their own",
+                    stacklevel=1,
+                )
+            found = (
+                _explained(model, X, times, options.explain) if options.explain else _served(model, X, times)
             )
-            header, done = b"", done + len(X)
+            found["decision"] = [_spelt(truth, label_names) for truth in found["decision"]]
+            columns = [*(kept[name] for name in copied), *(found[name] for name in names)]
+            yield header + _as_csv(zip(*columns, strict=True), options.raw)
+            header = b""
+            done += len(X)
             advance(done, source.fraction)
     yield header
 
 
-def _one_by_one(model: Any, X: Any, times: Any, n_reasons: int) -> tuple[Any, Any, dict[str, list[Any]]]:
-    import numpy as np
+def _served(model: Engine, rows: Batch, times: np.ndarray | None) -> dict[str, list[Any]]:
+    return dict(zip(("score", "decision", "band"), model.serve_rows(rows, times), strict=True))
 
-    decisions, reasons = [], []
-    for row, x in enumerate(X.events()):
-        decisions.append(served := model.serve_one(x, None if times is None else float(times[row])))
-        top = model.explain_one(x, served=served).top(n_reasons) if n_reasons and served.alert else []
-        reasons.append("; ".join(f"{name} {size:+.2f}" for name, size in top))
-    scores, alerts = (
-        np.array([getattr(served, name) for served in decisions]) for name in ("score", "alert")
-    )
-    return scores, alerts, {"band": [served.band for served in decisions], "reasons": reasons}
+
+def _explained(model: Engine, rows: Batch, times: np.ndarray | None, n_reasons: int) -> dict[str, list[Any]]:
+    from ocmo.engine.columns import under_names
+
+    found: dict[str, list[Any]] = {"score": [], "decision": [], "band": [], "reasons": []}
+    blanks = dict.fromkeys(model.active_rule.reads)
+    for row, x in enumerate(rows.events()):
+        event = {**blanks, **under_names(x, list(blanks))}
+        served = model.serve_one(event, None if times is None else float(times[row]))
+        top = model.explain_one(x, served=served).top(n_reasons) if served.alert else []
+        found["score"].append(served.score)
+        found["decision"].append(served.alert)
+        found["band"].append(served.band)
+        found["reasons"].append("; ".join(f"{name} {size:+.2f}" for name, size in top))
+    return found
+
+
+def _spelt(truth: bool | Sequence[Any], label_names: tuple[str, str]) -> str:
+    return label_names[truth] if type(truth) is bool else ";".join(map(str, truth))  # type: ignore[arg-type]
 
 
 def _as_text(cell: Any) -> Any:

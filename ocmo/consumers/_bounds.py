@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from typing import Any, NamedTuple
 
-from ocmo.base import Served
+from ocmo.base import Request, Rule, Served
 from ocmo.common.checks import number, optional
 from ocmo.common.times import parse_time
 
@@ -34,11 +34,14 @@ class Bounds(NamedTuple):
     def clamped(self, threshold: float) -> float:
         return min(max(threshold, self.low), self.high)
 
-    def overrule(self, served: Served) -> None:
-        if (threshold := self.clamped(served.threshold)) != served.threshold or self.low == self.high:
-            served.threshold, served.alert = threshold, served.score > threshold
-            if served.band and served.alert == (served.band == "allow"):
-                served.band = "review" if served.alert else "allow"
+    def overrule(self, rule: Rule, request: Request, served: Served) -> None:
+        """A pin is obeyed whatever it costs. A clamp adds no alert that a budget cannot pay for."""
+        threshold = self.clamped(served.threshold)
+        is_pin = self.low == self.high
+        alert = served.score > threshold
+        if is_pin or (threshold != served.threshold and (served.alert or not alert or rule.allows(request))):
+            served.threshold = threshold
+            served.set_alert(alert)
 
     def __str__(self) -> str:
         held = (

@@ -13,6 +13,7 @@ import numpy as np
 
 from ocmo._kernels.records import checked_array
 from ocmo.base import Served
+from ocmo.base.clock import Clock
 from ocmo.common.checks import check_weights
 
 # Why an id is remembered without its event. The last two were learned before their window had passed.
@@ -26,9 +27,6 @@ _SERVED = {
     "band": "bands",
     "era": "eras",
 }
-# A silence this many times the longest so far is a leap. It takes this many pending events to tell.
-_LEAP, _BUSY = 100, 100
-IN_DOUBT = 1e308
 
 
 @dataclass(slots=True)
@@ -52,9 +50,7 @@ class Ledger:
     """
 
     def __init__(self) -> None:
-        self.clock, self.longest_gap = -math.inf, 0.0
-        # What new entries get: the clock, or `IN_DOUBT` while a leap of it is.
-        self.stamp = self.clock
+        self.clock = Clock()
         self.pending: OrderedDict[Hashable, Pending] = OrderedDict()
         self.early_labels: OrderedDict[Hashable, tuple[float, Any, int]] = OrderedDict()
         self.closed: OrderedDict[Hashable, tuple[float, Any, int]] = OrderedDict()
@@ -65,17 +61,10 @@ class Ledger:
         if generation < self.generation:
             self.edited[queue, id] = None
 
-    def is_leap(self, now: float, window: float) -> bool:
-        """Whether a time would close every window, and is so far ahead that it is likelier to be a fault."""
-        gap, usual = now - self.clock, self.longest_gap
-        if len(self.pending) < _BUSY or usual == 0:
-            usual = _LEAP * max(usual, window)
-        return bool(self.pending) and gap > window and gap > _LEAP * usual > 0
-
     def changes_by(self, now: float, window: float) -> bool:
         """Whether an event comes due by this time."""
         for event in self.pending.values():
-            return now > self.clock and event.since < now - window
+            return now > self.clock.now and event.since < now - window
         return False
 
     def take_due(self, before: float, cap: int) -> list[Pending]:
@@ -89,7 +78,7 @@ class Ledger:
         return due
 
     def close(self, id: Hashable, reason: Any, cap: int) -> None:
-        self.closed[id] = self.stamp, reason, self.generation
+        self.closed[id] = self.clock.stamp, reason, self.generation
         if len(self.closed) > cap:
             self.closed.popitem(last=False)
 
@@ -98,9 +87,9 @@ class Ledger:
         _drop_older(self.closed, before)
         return _drop_older(self.early_labels, before) if self.early_labels else 0
 
-    def set_clock(self, clock: float) -> None:
-        """The newest entries, if they are stamped later than this, count as having come now."""
-        self.clock = self.stamp = clock
+    def restamp(self) -> None:
+        """The newest entries, if they are stamped later than the clock, count as having come now."""
+        clock = self.clock.now
         for id, event in itertools.takewhile(
             lambda item: item[1].since > clock, reversed(self.pending.items())
         ):
@@ -118,8 +107,8 @@ class Ledger:
         events = list(self.pending.values())
         numbers = [(e.since, e.served.score, e.served.threshold, e.weight, e.explored) for e in events]
         return {
-            "clock": None if self.clock == -math.inf else self.clock,
-            "longest_gap": self.longest_gap,
+            "clock": None if self.clock.now == -math.inf else self.clock.now,
+            "longest_gap": self.clock.longest_gap,
             "pending": {
                 "ids": list(self.pending),
                 "numbers": np.array(numbers, dtype=np.float64).reshape(-1, 5),
@@ -133,8 +122,8 @@ class Ledger:
 
     def restore(self, exported: Mapping[str, Any]) -> None:
         clock, pending = exported["clock"], exported["pending"]
-        self.clock = -math.inf if clock is None else float(checked_array("clock", clock, (), np.dtype(float)))
-        self.stamp, self.longest_gap = self.clock, float(exported["longest_gap"])
+        now = -math.inf if clock is None else float(checked_array("clock", clock, (), np.dtype(float)))
+        self.clock = Clock(now, float(exported["longest_gap"]))
         numbers = checked_array("pending", pending["numbers"], (len(pending["ids"]), 5), np.dtype(float))
         check_weights(numbers[:, 3], len(numbers))
         columns = (pending[column] for column in ("ids", "labels", *_SERVED.values()))

@@ -78,7 +78,7 @@ class Metrics:
         monitor, threshold, bounds = (
             joiner._monitor,
             getattr(joiner.model, "threshold", None),
-            joiner._bounds_at(joiner._ledger.clock),
+            joiner._bounds_at(joiner._ledger.clock.now),
         )
         self.figures[place] = _Figures(
             bounds.clamped(threshold) if bounds and threshold is not None else threshold,

@@ -4,15 +4,12 @@ from __future__ import annotations
 
 import contextlib
 import copy
-import functools
 import logging
 import time
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Hashable, Iterator
 from typing import Any
 
-from ocmo.base.classes import Classes, Truth
 from ocmo.base.scorer import NoReasons
-from ocmo.classifier import ThresholdClassifier
 from ocmo.common.checks import integer
 from ocmo.consumers import _messages
 from ocmo.consumers._controls import Controls
@@ -21,16 +18,16 @@ from ocmo.consumers._metrics import Metrics
 from ocmo.consumers._monitor import LOOKS_LIKE_MILLISECONDS
 from ocmo.consumers.joiner import Decision, LabelJoiner
 from ocmo.consumers.per_key import PerKey
+from ocmo.consumers.spellings import Spelling, spelling_for
+from ocmo.engine import Engine
 from ocmo.features.watch import KEY_FEATURE
-from ocmo.io.targets import ClassTargets, Targets
-from ocmo.many import ManyClassifier
 from ocmo.persist import saved
 
 logger = logging.getLogger("ocmo.consumers")
 
 _SECONDS_BETWEEN_LOGS = 60
 _UNWATCHED = contextlib.nullcontext()
-STARTS = ThresholdClassifier | ManyClassifier | LabelJoiner
+STARTS = Engine | LabelJoiner
 
 
 class BadMessage(Exception):
@@ -56,15 +53,13 @@ class Handler:
             raise TypeError("start must be a PerKey of classifiers or LabelJoiners, as backfill gives")
         self.template, self.start, self.shared = template, start, shared
         self._n_reasons = integer(0).check("explain", explain)
-        if template._has_many and (explain or control or positive is not None):
+        if not template.model.active_rule.has_threshold and (explain or control or positive is not None):
             raise ValueError("--explain, --control and --positive are for two classes")
         if explain:
             template.model.explain_one({})  # A model that cannot is refused now.
-        self._is_positive = label_reader(
-            positive,
-            start.reading.get("positive") if start is not None else None,
-            template.model.labels.declared,
-        )
+        trained_on = None if start is None else start.reading.get("positive")
+        self._positives = positive, trained_on, template.model.labels.declared
+        self._spellings: dict[str, Spelling] = {}
         self._reader = None if start is None else classifier_of(start.template).features
         self._settings = {name: value for name, value in template.settings().items() if name != "model"}
         self._description = _description(template.model)
@@ -135,21 +130,18 @@ class Handler:
         id, _, at, x, y = message
         # One system may send 17 where another sends "17". Keys that share a model may each have a 17.
         name = f"{len(key)}:{key}{id}" if self.shared else str(id)
-        if (self.controls.by_key or joiner._imposed) and not joiner._has_many:
+        if (self.controls.by_key or joiner._imposed) and joiner.model.active_rule.has_threshold:
             joiner._imposed = self.controls.bounds_for(key, at)
         if at > LOOKS_LIKE_MILLISECONDS and not self.totals["events"] + self.totals["labels"]:
             self.report(
                 "unit", f'"at" is {at:.0f}, which looks like milliseconds: a window such as 2h is in seconds'
             )
         start = time.perf_counter() if self.metrics else 0.0
-        positive: Any
+        model = joiner.model
+        spelling = self._spelling_for(model)
         try:
-            if joiner._has_many:
-                labels, positive = (None, None) if y is None else read_classes(joiner.model.labels, y)
-            elif isinstance(y, list | dict):
-                raise ValueError(f'"y" must be a boolean, a number or a string, got {type(y).__name__}')
-            else:
-                positive = y is not None and self._is_positive(y)
+            known = model.labels
+            labels, truth = (known, None) if y is None else spelling.read(known, y)
             x = {**x, KEY_FEATURE: key} if self.shared and x is not None else x
             answer = None if x is None else joiner.decide(name, x, at)
             more = (
@@ -162,22 +154,26 @@ class Handler:
         except Exception as error:  # A wrapped model refuses an event in any way it likes.
             raise BadMessage(str(error) or repr(error)) from error
         if y is not None:
-            if joiner._has_many:
-                joiner.model.adopt_labels(labels)
-            joiner._label_side(name, positive, at)
+            if labels is not known:
+                model.adopt_labels(labels)
+            joiner._label_side(name, truth, at)
             self.totals["labels"] += 1
         if answer is None:
             return None
         if self.metrics:
             self.metrics.add_seconds(time.perf_counter() - start)
         label, score, threshold, explored = answer
-        if not joiner._has_many:
-            label = label == joiner.model.labels.pair[True]
-        elif isinstance(label, dict):
-            label = [name for name, is_set in label.items() if is_set]
+        label = spelling.written(model.labels, label)
         self.totals["events"] += 1
         self.totals["alerts"] += joiner._latest.alert or explored
         return _messages.decision(id, key, label, score, threshold, explored, more)
+
+    def _spelling_for(self, model: Engine) -> Spelling:
+        """A saved key may have kept a model of another kind than the template's."""
+        task = model.labels.task
+        if task not in self._spellings:
+            self._spellings[task] = spelling_for(model, *self._positives)
+        return self._spellings[task]
 
     def _more(self, joiner: LabelJoiner, x: Any, answer: Decision) -> dict[str, Any]:
         more: dict[str, Any] = {"band": answer.band} if answer.band else {}
@@ -197,32 +193,6 @@ class Handler:
         if final or time.monotonic() >= self._next_log:
             self._next_log = time.monotonic() + _SECONDS_BETWEEN_LOGS
             logger.info("%s", ", ".join(f"{name} {count:,}" for name, count in self.totals.items()))
-
-
-def label_reader(*named: Any) -> Callable[[Any], bool]:
-    """Tells whether a label is positive, by the first of `named` that is not None."""
-    positive = next((str(label) for label in named if label is not None), None)
-
-    @functools.lru_cache(maxsize=1000, typed=True)
-    def is_positive(y: Any) -> bool:
-        if type(y) is bool and not (positive and Targets(positive).is_positive("false")):
-            return y
-        # As in a file, but each label on its own, so that an odd one cannot shut out the usual ones.
-        return Targets(positive).is_positive(str(y))
-
-    return is_positive
-
-
-def read_classes(classes: Classes, y: Any) -> tuple[Classes, Truth]:
-    """As in a file, so that 3 and "3" are one class."""
-    if isinstance(y, dict) and not classes.exclusive:
-        y = list(Classes(False).read(y)[1])
-    names = y if isinstance(y, list) else [y]
-    if any(isinstance(name, list | dict) for name in names):
-        raise ValueError('"y" must be a class, or for many labels a list of them')
-    if isinstance(y, list) == classes.exclusive or not all(map(classes.places.__contains__, names)):
-        y = ClassTargets(classes.exclusive, classes.places).read(y if isinstance(y, list) else str(y))
-    return classes.read(y if classes.exclusive else set(y))
 
 
 def _description(model: Any) -> str:

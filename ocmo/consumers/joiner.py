@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from ocmo.base import Served, Stateful
 from ocmo.base.calls import tolerant
-from ocmo.classifier import ThresholdClassifier
+from ocmo.base.clock import IN_DOUBT
 from ocmo.common.checks import (
     FLAG,
     HASHABLE,
@@ -27,13 +27,11 @@ from ocmo.common.checks import (
 from ocmo.common.times import DURATION, NUMBER, read_time
 from ocmo.consumers._bias import BiasWatch, draw
 from ocmo.consumers._bounds import NO_THRESHOLD, Bounds
-from ocmo.consumers._ledger import IN_DOUBT, UNSAMPLED, Ledger, Pending, learned_as
+from ocmo.consumers._ledger import UNSAMPLED, Ledger, Pending, learned_as
 from ocmo.consumers._monitor import REVIEW_PERIOD, SAMPLE_PERIOD, Monitor
-from ocmo.many import ManyClassifier, answer_in, summed_confusion
-from ocmo.metrics import AlertRate
-from ocmo.replay import replayer_of
+from ocmo.consumers._operator import Operator
+from ocmo.engine import Engine
 from ocmo.thresholds.compiled import OBSERVED
-from ocmo.thresholds.policy import Policy
 
 logger = logging.getLogger("ocmo.consumers")
 
@@ -44,13 +42,10 @@ _COUNTERS = (
     *("out_of_order", "stray_times", "clock_resets", "labels", "repeated_labels", "corrected_labels"),
     *("early_labels", "late_labels", "unsampled_labels", "unmatched_labels"),
 )
-# It is the clock that is wrong, once so many events in a row are over a window old, and so large a share of
-# those pending; or once so many calls in a row have leapt ahead of it.
-_STALE_RUN, _STALE_SHARE, _LEAP_RUN = 100, 0.9, 20
 
 CLASSIFIER: Allowed[Any] = Allowed(
     "an ocmo.ThresholdClassifier, MultiClassClassifier or MultiLabelClassifier",
-    lambda model: issubclass(type(model), ThresholdClassifier | ManyClassifier),
+    lambda model: issubclass(type(model), Engine),
 )
 
 
@@ -120,11 +115,11 @@ class LabelJoiner(Stateful):
 
     state_version = 2
     transient = (
-        *("lock", "_ledger", "_watch", "_counts", "_time_kind", "_stale_run", "_leap_run"),
+        *("lock", "_ledger", "_watch", "_counts", "_time_kind"),
         *("_rejected", "_reported", "_missing_side", "_serve", "_learn"),
-        *("_monitor", "_bounds", "_imposed", "_log", "_latest", "_has_many"),
+        *("_monitor", "_bounds", "_imposed", "_log", "_latest"),
     )
-    model: Setting[Any] = Setting(CLASSIFIER, mutable=False)
+    model: Setting[Engine] = Setting(CLASSIFIER, mutable=False)
     window = Setting(DURATION)
     missing: Setting[Any] = Setting(Allowed("a label", lambda _: True, plain))
     wait = Setting(FLAG)
@@ -138,7 +133,7 @@ class LabelJoiner(Stateful):
 
     def __init__(
         self,
-        model: ThresholdClassifier | ManyClassifier,
+        model: Engine,
         window: float | datetime.timedelta,
         missing: Any = None,
         *,
@@ -160,7 +155,6 @@ class LabelJoiner(Stateful):
         self._bounds: Bounds | None = None
         self._counts = dict.fromkeys(_COUNTERS, 0)
         self._time_kind: str | None = None
-        self._stale_run = self._leap_run = 0
         # These belong to the process, and are not saved. A consumer sets the first two.
         self._imposed: Bounds | None = None
         self._log: Callable[[str, str], None] = _log_trouble
@@ -169,8 +163,8 @@ class LabelJoiner(Stateful):
         self.configure()
 
     def configure(self) -> None:
-        self._missing_side, self._has_many = None, isinstance(self.model, ManyClassifier)
-        if self.explore and self._has_many:
+        self._missing_side = None
+        if self.explore and not self.model.active_rule.has_threshold:
             raise ValueError("LabelJoiner: explore= adds alerts, so it is for two classes")
         if self.missing is not None:
             labels, self._missing_side = self.model.labels.read_missing(self.missing)
@@ -198,15 +192,19 @@ class LabelJoiner(Stateful):
                     self._tell_time(now, kind)
                     if id in ledger.pending or id in ledger.closed:
                         return self._repeat(id, x, now)
-                served = self._serve(x, at=now, w=weight)
+                operator = self._operator_for(id, now)
+                if operator is None:
+                    served = self._serve(x, at=now, w=weight)
+                else:
+                    served = self._serve(x, at=now, w=weight, overrule=operator)
             except Exception:
                 self._rejected += 1
                 raise
             if not moves_first:
                 self._tell_time(now, kind)
-            if now < ledger.clock or self._stale_run:
+            if now < ledger.clock.now or ledger.clock.stale_run:
                 self._note_order(now)
-            event = self._pending(id, x, served, weight)
+            event = self._pending(x, served, weight, operator)
             self._remember(id, event)
             scores = self._monitor.scores
             scores.append(served.score)
@@ -218,7 +216,7 @@ class LabelJoiner(Stateful):
         self, low: float | None = None, high: float | None = None, *, until: Time | None = None
     ) -> None:
         """Keep the threshold within bounds for events from before `until`. The rule learns on behind them."""
-        if self._has_many:
+        if not self.model.active_rule.has_threshold:
             raise ValueError(NO_THRESHOLD)
         self._bounds = Bounds.checked(low, high, until)
 
@@ -236,19 +234,19 @@ class LabelJoiner(Stateful):
         )
 
     def _look_at(self, x: Any) -> None:
-        if (unknown := replayer_of(self.model).unknown_share(x)) is not None:
+        if (unknown := self.model.active_scorer.unknown_share(self.model.read(x))) is not None:
             self._note_troubles({"input": self._monitor.add_sample(unknown)})
         if len(self._monitor.scores) >= REVIEW_PERIOD:
             self._review()
 
     def _totals(self) -> dict[str, float]:
-        cells = summed_confusion(self.model) if self._has_many else self.model.confusion
+        cells = self.model.active_rule.confusion
         return {**self._counts, **dict(zip(("tp", "fp", "fn"), cells, strict=False))}
 
     def _review(self) -> None:
-        weight = self.model.stats()["events"] if self._has_many else self.model.confusion.total
-        is_trained = not replayer_of(self.model).learns or weight > self._counts["learned"] * 2 + 100
-        is_overruled = self._bounds_at(self._ledger.clock) is not None
+        weight = self.model.stats()["events"]
+        is_trained = not self.model.active_scorer.learns or weight > self._counts["learned"] * 2 + 100
+        is_overruled = self._bounds_at(self._ledger.clock.now) is not None
         self._note_troubles(self._monitor.review(self._totals(), is_trained, is_overruled))
 
     def _note_troubles(self, found: Mapping[str, str | None]) -> None:
@@ -265,14 +263,8 @@ class LabelJoiner(Stateful):
         self._counts["repeated_ids"] += 1
         if id in self._ledger.pending:
             return self._answer(self._ledger.pending[id])
-        model = self.model
-        # A new answer is a new alert, which a budget must count.
-        if self._has_many or isinstance(model.rule, Policy):
-            return self._answer(self._pending(id, x, self._serve(x, at=now, w=1.0), 1.0))
-        alert = model.predict_one(x) == model.labels.pair[True]
-        return self._answer(
-            self._pending(id, x, Served(None, model.score_one(x), model.threshold, alert, now), 1.0)
-        )
+        operator = self._operator_for(id, now)
+        return self._answer(self._pending(x, self.model.serve_again(x, now, operator), 1.0, operator))
 
     def label(self, id: Hashable, y: Any, at: Time) -> str:
         """Record the label of an event, and say what became of it.
@@ -290,8 +282,9 @@ class LabelJoiner(Stateful):
             return self._label_side(id, positive, now, kind)
 
     def _label_side(self, id: Hashable, positive: Any, now: float, kind: str = NUMBER) -> str:
-        if now != self._ledger.clock or self._leap_run:
-            self._counts["out_of_order"] += now < self._ledger.clock
+        clock = self._ledger.clock
+        if now != clock.now or clock.leap_run:
+            self._counts["out_of_order"] += now < clock.now
             self._tell_time(now, kind)
         outcome = self._join(id, positive, now)
         self._counts["labels"] += 1
@@ -308,7 +301,10 @@ class LabelJoiner(Stateful):
         """
         with self.lock:
             now, self._time_kind = self._checked("", at)
-            self._advance(now)
+            clock = self._ledger.clock
+            was_in_doubt = clock.leap_run > 0
+            clock.trust(now)
+            self._catch_up(was_in_doubt)
 
     def flush(self) -> None:
         """Learn all pending events now, as if their windows had passed: for the end of a stream."""
@@ -323,7 +319,7 @@ class LabelJoiner(Stateful):
         with self.lock:
             counts, monitor, own = self._counts, self._monitor, self.model.stats()
             tp, fp, fn = monitor.recent_cells(self._totals())
-            bounds = self._bounds_at(self._ledger.clock)
+            bounds = self._bounds_at(self._ledger.clock.now)
             return {
                 **own,
                 **counts,
@@ -355,55 +351,51 @@ class LabelJoiner(Stateful):
         return now, kind
 
     def _note_order(self, now: float) -> None:
-        lag = self._ledger.clock - now
+        ledger = self._ledger
+        lag = ledger.clock.now - now
         self._counts["out_of_order"] += lag > 0
-        self._stale_run = self._stale_run + 1 if lag > self.window else 0
-        if self._stale_run >= max(_STALE_RUN, _STALE_SHARE * len(self._ledger.pending)):
-            self._ledger.set_clock(now)
-            self._stale_run, self._ledger.longest_gap = 0, 0.0
+        if ledger.clock.is_set_back_by(now, self.window, len(ledger.pending)):
+            ledger.restamp()
             self._count("clock_resets", f"the clock was {lag:g} ahead of the events, and has been set back")
 
     def _tell_time(self, now: float, kind: str) -> None:
-        ledger, self._time_kind = self._ledger, kind
-        gap = now - ledger.clock
-        if gap > self.window and self._leap_run < _LEAP_RUN - 1 and ledger.is_leap(now, self.window):
-            self._leap_run, ledger.stamp = self._leap_run + 1, IN_DOUBT
-            return self._count(
-                "stray_times", f"a time is {gap:g} ahead of the clock, which waits for more like it"
-            )
-        if ledger.longest_gap < gap < math.inf:
-            ledger.longest_gap = gap
-        self._advance(now)
+        self._time_kind = kind
+        clock = self._ledger.clock
+        gap = now - clock.now
+        was_in_doubt = clock.leap_run > 0
+        if not clock.tell(now, self.window, len(self._ledger.pending)):
+            self._count("stray_times", f"a time is {gap:g} ahead of the clock, which waits for more like it")
+        elif gap > 0 or was_in_doubt:
+            self._catch_up(was_in_doubt)
 
-    def _advance(self, now: float) -> None:
+    def _catch_up(self, was_in_doubt: bool) -> None:
+        """Learn what has come due, now that the clock has moved."""
         ledger = self._ledger
-        if self._leap_run:
-            self._leap_run = 0
-            ledger.set_clock(max(now, ledger.clock))
-        elif now <= ledger.clock:
-            return
-        else:
-            ledger.clock = ledger.stamp = now
-        before = ledger.clock - self.window
+        if was_in_doubt:
+            ledger.restamp()
+        before = ledger.clock.due_before(self.window)
         if unmatched := ledger.forget(before):
             self._counts["unmatched_labels"] += unmatched
         self._learn_events(ledger.take_due(before, self.max_pending))
 
-    def _pending(self, id: Hashable, x: Any, served: Served, weight: float) -> Pending:
+    def _operator_for(self, id: Hashable, now: float) -> Operator | None:
+        if not (self._imposed or self._bounds or self.explore):
+            return None
+        is_drawn = self.explore > 0 and draw(self.seed, id) < self.explore
+        return Operator(self.model.active_rule, self._bounds_at(now), is_drawn)
+
+    def _pending(self, x: Any, served: Served, weight: float, operator: Operator | None) -> Pending:
         explored = False
-        if (self._imposed or self._bounds) and (bounds := self._bounds_at(served.at or 0.0)):
-            bounds.overrule(served)
+        if operator is not None:
+            operator.finish(served)
+            explored = operator.has_explored
         if self.explore and not served.alert:
-            explored = draw(self.seed, id) < self.explore
             weight = min(weight / self.explore, MAX_WEIGHT) if explored else 0.0
-        return Pending(x, self._ledger.stamp, served, weight, explored, None, self._ledger.generation)
+        return Pending(x, self._ledger.clock.stamp, served, weight, explored, None, self._ledger.generation)
 
     def _answer(self, event: Pending) -> Decision:
         served = event.served
-        if self._has_many:
-            label = answer_in(self.model, served) if served.label is None else served.label
-        else:
-            label = self.model.labels.pair[event.explored or served.alert]
+        label = self.model.labels.pair[True] if event.explored else self.model.answer_to(served)
         self._latest = served
         if served.band is None:
             return Decision(label, served.score, served.threshold, event.explored)
@@ -436,7 +428,7 @@ class LabelJoiner(Stateful):
         if (event := ledger.pending.get(id)) is not None:
             previous, event.positive = event.positive, positive
             ledger.note_edit("pending", id, event.generation)
-            if previous is None and ledger.stamp != IN_DOUBT != event.since:
+            if previous is None and ledger.clock.stamp != IN_DOUBT != event.since:
                 self._monitor.add_delay(max(now - event.since, 0.0))
             if not self.wait:
                 self._learn_now(id, positive)
@@ -444,7 +436,9 @@ class LabelJoiner(Stateful):
             outcomes = {UNSAMPLED: "unsampled", learned_as(positive): "repeated"}
             return outcomes.get(ledger.closed[id][1], "late")
         else:
-            since, previous, generation = ledger.early_labels.get(id, (ledger.stamp, None, ledger.generation))
+            since, previous, generation = ledger.early_labels.get(
+                id, (ledger.clock.stamp, None, ledger.generation)
+            )
             ledger.early_labels[id] = since, positive, generation
             ledger.note_edit("early_labels", id, generation)
             if len(ledger.early_labels) > self.max_pending:
@@ -461,8 +455,9 @@ class LabelJoiner(Stateful):
     def _learn_events(self, due: list[Pending]) -> None:
         if not due:
             return
-        model, counts, problem = self.model, self._counts, None
-        is_watched = not (self.explore or self._has_many or _needs_no_labels(model.rule))
+        model, rule, counts = self.model, self.model.active_rule, self._counts
+        problem = None
+        is_watched = not self.explore and rule.has_threshold and rule.needs_labels
         for event in due:
             alert, labelled = event.served.alert, event.positive is not None
             counts["unlabelled"] += not labelled
@@ -506,8 +501,8 @@ class LabelJoiner(Stateful):
             "monitor": dataclasses.asdict(self._monitor),
             "bounds": self._bounds and list(self._bounds),
             "time_kind": self._time_kind,
-            "stale_run": self._stale_run,
-            "leap_run": self._leap_run,
+            "stale_run": self._ledger.clock.stale_run,
+            "leap_run": self._ledger.clock.leap_run,
         }
 
     def restore_state(self, learned: Mapping[str, Any]) -> None:
@@ -516,9 +511,9 @@ class LabelJoiner(Stateful):
         self._watch = BiasWatch(**{name: int(count) for name, count in learned["watch"].items()})
         self._monitor = Monitor(**copy.deepcopy(learned["monitor"]))
         self._bounds = learned["bounds"] and Bounds(*map(float, learned["bounds"]))
-        self._time_kind, self._stale_run = learned["time_kind"], int(learned["stale_run"])
-        self._leap_run = int(learned["leap_run"])
-        self._ledger.stamp = IN_DOUBT if self._leap_run else self._ledger.clock
+        self._time_kind = learned["time_kind"]
+        self._ledger.clock.stale_run = int(learned["stale_run"])
+        self._ledger.clock.leap_run = int(learned["leap_run"])
 
     @staticmethod
     def upgrade_state(state: dict[str, Any], version: int) -> None:
@@ -533,7 +528,7 @@ class LabelJoiner(Stateful):
         }
         pending = state["learned"]["pending"] = dict(state["learned"]["pending"])
         _, scores, thresholds, *_ = pending["numbers"].T
-        memo = OBSERVED if _needs_no_labels(state["settings"]["model"].rule) else None
+        memo = None if state["settings"]["model"].active_rule.needs_labels else OBSERVED
         pending |= {"alerts": (scores > thresholds).tolist(), "rule_memos": [memo] * len(scores)}
         pending["times"] = pending["model_memos"] = pending["bands"] = [None] * len(scores)
         pending["eras"] = [0] * len(scores)
@@ -541,10 +536,6 @@ class LabelJoiner(Stateful):
 
 def _log_trouble(kind: str, trouble: str) -> None:
     logger.warning("LabelJoiner: %s", trouble)
-
-
-def _needs_no_labels(rule: Any) -> bool:
-    return type(rule.metric) is AlertRate and hasattr(rule, "observe")
 
 
 def _copied(x: Any) -> Any:

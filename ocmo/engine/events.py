@@ -11,15 +11,18 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from ocmo.base import Request, Rule, Scorer, Served, Stateful
+from ocmo.base.foreign import refuse_infinity
 from ocmo.base.rows.batches import Batch
 from ocmo.base.rows.frames import as_batch
 from ocmo.base.rows.values import as_mapping
+from ocmo.base.scorer import NoReasons
 from ocmo.base.served import NO_EVENT, Event, Replay
 from ocmo.base.state import Names
 from ocmo.base.steps import COUNT, SETTLE
 from ocmo.common import checks
 from ocmo.common.checks import MAX_WEIGHT, Setting, check_weight
 from ocmo.common.times import parse_time, time_in
+from ocmo.cpe.explanation import Explanation
 from ocmo.engine.columns import under_names
 from ocmo.engine.overriding import route_through_overrides
 from ocmo.engine.replayer import Replayer
@@ -153,6 +156,8 @@ class Engine(Stateful):
                 memo = served.model_memo
             else:  # Its score is on the scale of a model that has been swapped out.
                 actions = COUNT
+        if not self.active_scorer.bounded and (served is not None or score is not None):
+            refuse_infinity(x)  # Scoring would have.
         if rule.is_undone_each_time:
             with rule.undone_on_error():
                 rule.teach(request, truth, served, actions)
@@ -266,6 +271,9 @@ class Engine(Stateful):
 
     def predict_one(self, x: dict[Any, Any], **kwargs: Any) -> Any:
         raise NotImplementedError
+
+    def explain_one(self, x: dict[Any, Any], *, served: Served | None = None) -> Explanation:
+        raise NoReasons("reasons are for two classes")
 
     def stats(self) -> dict[str, Any]:
         raise NotImplementedError

@@ -14,7 +14,7 @@ from ocmo.base.rows.batches import Batch, Events
 from ocmo.base.rows.samples import sample_batches
 from ocmo.base.served import Event, Replay
 from ocmo.base.steps import INSTANT, LEARN, SERVE, Step
-from ocmo.common.checks import RowError, as_vector, check_weights
+from ocmo.common.checks import as_vector, check_weights
 from ocmo.common.times import required_times
 from ocmo.engine.columns import require_columns
 from ocmo.features.reader import with_categories_of
@@ -71,7 +71,7 @@ class Replayer:
                 event = {**(event if is_whole else {}), **{name: event.get(name) for name in names}}
                 rule.check(event, None if times is None else float(times[row]))
             except ValueError as error:
-                raise RowError(row, f"in row {row}, {error}") from None
+                raise ValueError(f"in row {row}, {error}") from None
             events.append(event)
         return events
 

@@ -8,12 +8,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ocmo.base.rows.batches import Batch
 from ocmo.base.rows.frames import joined
 from ocmo.base.served import Replay
+from ocmo.base.steps import LEARN, SERVE, Steps
+from ocmo.engine import Engine, Replayer
+from ocmo.engine.columns import require_columns, under_names
 from ocmo.evaluate.chunks import Chunk
-from ocmo.evaluate.clock import Clock
+from ocmo.evaluate.timetable import Timetable
 from ocmo.metrics import Cost
-from ocmo.replay import replayer_of
 
 
 class Scored(NamedTuple):
@@ -44,14 +47,14 @@ class _Waiting:
 
 
 class Player:
-    def __init__(self, model: Any, clock: Clock, cost: Cost | None) -> None:
+    def __init__(self, model: Engine, timetable: Timetable, cost: Cost | None) -> None:
         self._cost = cost
-        self._model, self._replayer, self._clock = model, replayer_of(model), clock
+        self._model, self._replayer, self._timetable = model, Replayer(model), timetable
         self._waiting: list[_Waiting] = []
 
     def score(self, chunk: Chunk) -> Scored:
         """Run the model over the chunk, if that leaves the rule alone and so may be done ahead."""
-        replayer, timing, missing = self._replayer, chunk.timing, self._clock.missing
+        replayer, timing, missing = self._replayer, chunk.timing, self._timetable.missing
         labels, given = self._model.labels.read_many(chunk.y)
         labels, missing = (labels, None) if missing is None else labels.read_missing(missing)
         positives, weights = given, chunk.w
@@ -63,14 +66,18 @@ class Player:
         with replayer.labelled(labels):
             replay = replayer.new_replay(chunk.X, positives, chunk.w, timing and timing.times)
             if self._cost:
-                prices = [self._cost.prices(replayer.as_read(x)) for x in chunk.X.events()]
-                replay.memo("prices", np.float64, 4)[:] = np.reshape(prices, (-1, 4))
+                replay.memo("prices", np.float64, 4)[:] = self._prices_of(chunk.X, self._cost)
             sources: list[Any] = []
-            if timing and self._clock.is_late:
+            if timing and self._timetable.is_late:
                 replay.positives = np.where(timing.is_lost, stand_in, positives)
                 replay, sources = self._scheduled(replay, timing.now, timing.due)
             replayer.run_model(replay)
         return Scored(replay, sources, positives, weights, timing and timing.times)
+
+    def _prices_of(self, batch: Batch, cost: Cost) -> np.ndarray:
+        require_columns(batch, cost.features)
+        events = (under_names({**x, **self._model.read(x)}, cost.features) for x in batch.events())
+        return np.reshape(list(map(cost.prices, events)), (-1, 4))
 
     def _scheduled(self, new: Replay, now: np.ndarray, due: np.ndarray) -> tuple[Replay, list[Any]]:
         sources, dues = self._take_due(now[-1])
@@ -83,7 +90,9 @@ class Player:
         is_sorted = (due[1:] >= due[:-1]).all()
         order = np.arange(len(due)) if is_sorted else np.lexsort([due, places])
         learned, left = np.split(order, [np.count_nonzero(places < len(now))])
-        replay.steps = np.insert(np.arange(first, len(due)), places[learned], ~learned)
+        rows = np.insert(np.arange(first, len(due)), places[learned], learned)
+        actions = np.insert(np.full(len(now), SERVE), places[learned], LEARN)
+        replay.steps = Steps.of_rows(rows, actions, replay.positives, replay.weights)
         if len(left := left[due[left] < np.inf]):
             self._waiting.append(_Waiting(replay, left, due[left]))
         return replay, sources
@@ -107,7 +116,7 @@ class Player:
         """Yields the chunk's rows up to each stop in turn, when the rule is as it was after them."""
         replay = scored.replay
         _carry(scored.sources, replay, by_rule=True)
-        ends = stops if replay.steps is None else (np.flatnonzero(replay.steps >= 0)[np.array(stops) - 1] + 1)
+        ends = np.flatnonzero(replay.steps.that(SERVE))[np.array(stops) - 1] + 1
         row = step = 0
         for stop, end in zip(stops, ends, strict=True):
             self._replayer.run_rule(replay, step, end)
@@ -120,7 +129,8 @@ class Player:
         sources, dues = self._take_due(np.inf)
         if sources:
             replay = self._gathered(sources)
-            replay.steps = ~np.argsort(np.concatenate(dues), kind="stable")
+            order = np.argsort(np.concatenate(dues), kind="stable")
+            replay.steps = Steps.of_rows(order, LEARN, replay.positives, replay.weights)
             if self._replayer.needs_rows(replay.rows):
                 self._replayer.run_model(replay)
             _carry(sources, replay, by_rule=True)
@@ -154,5 +164,5 @@ def _carry(sources: list[tuple[Replay, np.ndarray]], replay: Replay, by_rule: bo
         if by_rule:
             replay.alerts[span] = source.alerts[rows]
         for name, memos in list(source.memos.items()):
-            if (name in ("rule", "served")) == by_rule:
+            if name.startswith("rule") == by_rule:
                 replay.put(name, span, memos[rows])

@@ -16,8 +16,8 @@ from ocmo.evaluate._hindsight import ScoreSummary
 from ocmo.evaluate._money import MISTAKES, Money, cut_at
 from ocmo.evaluate._player import Player, Scored
 from ocmo.evaluate._retuned import RetunedCut
-from ocmo.evaluate.clock import Clock
 from ocmo.evaluate.report import Outcome, Report
+from ocmo.evaluate.timetable import Timetable
 from ocmo.metrics import F1, AlertBudget, ConfusionMatrix, Cost, Metric
 from ocmo.metrics.names import priced_by, within_budget
 
@@ -41,12 +41,12 @@ class _Point(NamedTuple):
 class Recorder:
     """Runs one model over the chunks, and notes its figures at evenly spaced events."""
 
-    def __init__(self, model: ThresholdClassifier, metric: Metric, clock: Clock) -> None:
-        self._model, self._metric, self._clock, self.player = (
+    def __init__(self, model: ThresholdClassifier, metric: Metric, timetable: Timetable) -> None:
+        self._model, self._metric, self._timetable, self.player = (
             model,
             metric,
-            clock,
-            Player(model, clock, priced_by(metric)),
+            timetable,
+            Player(model, timetable, priced_by(metric)),
         )
         cost, self._objective = priced_by(metric), within_budget(metric)
         self._money = None if cost is None else Money()
@@ -103,12 +103,9 @@ class Recorder:
                 )
 
     def _count_bands(self, scored: Scored) -> None:
-        memos = scored.replay.memos
-        decisions = memos.get("served", memos.get("rule")) if "event" in memos else None
-        for served, positive in zip(
-            () if decisions is None else decisions[scored.first :], scored.positives.tolist(), strict=False
-        ):
-            if served.band:
+        if self._model.rule.has_bands:
+            decisions = scored.replay.memos["rule"][scored.first :]
+            for served, positive in zip(decisions, scored.positives.tolist(), strict=True):
                 self._bands.setdefault(served.band, [0, 0])[positive] += 1
 
     def _value(self, cells: Any) -> float:
@@ -141,7 +138,7 @@ class Recorder:
                 if band in self._bands
             }
             or None,
-            note=_FLATTERS if not self._clock.is_late and self._has_runs() else None,
+            note=_FLATTERS if not self._timetable.is_late and self._has_runs() else None,
         )
 
     def _has_runs(self) -> bool:
@@ -169,7 +166,7 @@ class Recorder:
         return history
 
     def _shown(self, seconds: float) -> float | str:
-        if not self._clock.has_dates:
+        if not self._timetable.has_dates:
             return seconds
         return (datetime.datetime(1970, 1, 1) + datetime.timedelta(seconds=seconds)).isoformat()
 

@@ -6,6 +6,7 @@ import math
 
 import numpy as np
 
+from ocmo.base.steps import COUNT, SERVE
 from ocmo.evaluate._hindsight import ScoreSummary
 from ocmo.evaluate._player import Scored
 from ocmo.metrics import Metric, RecallAtPrecision
@@ -27,10 +28,9 @@ class RetunedCut:
     def decide(self, scored: Scored) -> np.ndarray:
         """Its alerts on a chunk whose scores are known."""
         replay, count = scored.replay, len(scored.positives)
-        learned = known_before = np.arange(count)
-        if replay.steps is not None:
-            learned = ~replay.steps[replay.steps < 0]
-            known_before = np.flatnonzero(replay.steps >= 0) - known_before
+        is_lesson = replay.steps.that(COUNT)
+        learned = replay.steps.rows[is_lesson]
+        known_before = (np.cumsum(is_lesson) - is_lesson)[replay.steps.that(SERVE)]
         known = [column[learned] for column in (replay.scores, replay.positives, replay.weights)]
         known[2] = known[2] * self._are_trained(replay.scores[scored.first :], known[0])
         thresholds, taken = np.empty(count), 0

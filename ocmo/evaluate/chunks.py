@@ -15,7 +15,7 @@ from ocmo.base.labels import Sides
 from ocmo.base.rows.batches import Batch, Events
 from ocmo.base.rows.frames import as_batch
 from ocmo.common.checks import as_vector, check_weight, check_weights, is_missing
-from ocmo.evaluate.clock import Clock, Timing
+from ocmo.evaluate.timetable import Timetable, Timing
 from ocmo.io.options import UNLABELLED, task_options
 from ocmo.io.readers import FileStream
 
@@ -51,7 +51,7 @@ Chunks = Generator[Chunk, None, None]
 
 
 def as_chunks(
-    data: Any, target: Hashable | None, clock: Clock, dates: bool, labels: Any = None
+    data: Any, target: Hashable | None, timetable: Timetable, dates: bool, labels: Any = None
 ) -> tuple[Chunks, int | None]:
     """The chunks, and how many events they hold if that is known. `dates` keeps those of a file.
 
@@ -64,32 +64,32 @@ def as_chunks(
         data = _split_off(frame.collect() if isinstance(frame, nw.LazyFrame) else frame, target)
     elif target is not None:
         raise ValueError("target= names a column, so the data must be one data frame")
-    if isinstance(data, FileStream) and (clock.columns or dates or labels) and not data.is_started:
-        return of_file(data.source(**file_options(clock, dates, labels)), clock, as_frames=True), None
+    if isinstance(data, FileStream) and (timetable.columns or dates or labels) and not data.is_started:
+        return of_file(data.source(**file_options(timetable, dates, labels)), timetable, as_frames=True), None
     if isinstance(data, tuple) and len(data) in (2, 3) and _is_table(data[0]):
-        return _of_table(clock, labels, *data), data[0].shape[0]
+        return _of_table(timetable, labels, *data), data[0].shape[0]
     if not isinstance(data, Iterable) or _is_table(data):
         raise TypeError(f"the data must be {_FORMS}; got {type(data).__name__}")
     if isinstance(data, list) and data and not _is_table(_parts(data[0])[0]):
-        return _of_iterable(data, clock, labels), len(data)
-    return _of_iterable(data, clock, labels), getattr(data, "n_samples", None)
+        return _of_iterable(data, timetable, labels), len(data)
+    return _of_iterable(data, timetable, labels), getattr(data, "n_samples", None)
 
 
-def file_options(clock: Clock, dates: bool, labels: Any = None) -> dict[str, Any]:
+def file_options(timetable: Timetable, dates: bool, labels: Any = None) -> dict[str, Any]:
     """What `of_file` needs of its `Source`."""
-    options = {"keep": clock.columns, "blank_labels": clock.allows_blank_labels}
+    options = {"keep": timetable.columns, "blank_labels": timetable.allows_blank_labels}
     return options | ({"dates": True} if dates else {}) | (task_options(labels) if labels else {})
 
 
-def of_file(source: Source, clock: Clock, as_frames: bool = False) -> Chunks:
+def of_file(source: Source, timetable: Timetable, as_frames: bool = False) -> Chunks:
     """With `as_frames`, a model's own `Reader` gets to see the columns."""
     for X, y, w, kept in source.pieces() if as_frames else source:
         if y is None:
             raise ValueError(_NO_LABELS)
         is_blank = kept.get(UNLABELLED, np.zeros(len(w), bool))
-        cells = {name: kept[str(name)] for name in clock.columns}
+        cells = {name: kept[str(name)] for name in timetable.columns}
         given = Sides(y[~is_blank]) if y.dtype == bool else y[~is_blank]
-        yield Chunk(as_batch(X), given, w, is_blank, clock.timing(cells, is_blank))
+        yield Chunk(as_batch(X), given, w, is_blank, timetable.timing(cells, is_blank))
 
 
 def _split_off(frame: nw.DataFrame[Any], target: Any) -> tuple[Any, Any]:
@@ -110,16 +110,16 @@ def _parts(item: Any) -> Any:
     return item
 
 
-def _of_table(clock: Clock, labels: Any, X: Any, y: Any, w: Any = None) -> Chunks:
+def _of_table(timetable: Timetable, labels: Any, X: Any, y: Any, w: Any = None) -> Chunks:
     cells = {}
-    if clock.columns:
+    if timetable.columns:
         frame = nw.from_native(X, pass_through=True)
         names = frame.columns if isinstance(frame, nw.DataFrame) else []
-        if absent := [name for name in clock.columns if name not in names]:
+        if absent := [name for name in timetable.columns if name not in names]:
             raise ValueError(
                 f"there is no column {absent[0]!r} to read times from; the data has {names or 'no names'}"
             )
-        cells = {name: frame.get_column(name).to_numpy() for name in clock.columns}
+        cells = {name: frame.get_column(name).to_numpy() for name in timetable.columns}
         X = frame.drop(list(cells)).to_native()
     batch = as_batch(X)
     if y is None:
@@ -130,27 +130,33 @@ def _of_table(clock: Clock, labels: Any, X: Any, y: Any, w: Any = None) -> Chunk
     for start in range(0, len(y), _ROWS_PER_CHUNK):
         span = slice(start, min(start + _ROWS_PER_CHUNK, len(y)))
         rows = batch if len(y) <= _ROWS_PER_CHUNK else batch.rows(span.start, span.stop)
-        yield _chunk(clock, rows, y[span], w[span], {name: column[span] for name, column in cells.items()})
+        yield _chunk(
+            timetable, rows, y[span], w[span], {name: column[span] for name, column in cells.items()}
+        )
 
 
-def _chunk(clock: Clock, X: Batch, y: np.ndarray, w: np.ndarray, cells: Mapping[Hashable, Any]) -> Chunk:
+def _chunk(
+    timetable: Timetable, X: Batch, y: np.ndarray, w: np.ndarray, cells: Mapping[Hashable, Any]
+) -> Chunk:
     is_blank = np.zeros(len(y), bool)
-    if clock.allows_blank_labels and y.dtype.kind in "fO":
+    if timetable.allows_blank_labels and y.dtype.kind in "fO":
         is_blank[:] = list(map(is_missing, y.tolist()))
         y = y[~is_blank]
-    return Chunk(X, y, w, is_blank, clock.timing(cells, is_blank))
+    return Chunk(X, y, w, is_blank, timetable.timing(cells, is_blank))
 
 
-def _of_iterable(data: Iterable[Any], clock: Clock, labels: Any) -> Chunks:
+def _of_iterable(data: Iterable[Any], timetable: Timetable, labels: Any) -> Chunks:
     items = iter(data)
     for first in items:
         if _is_table(_parts(first)[0]):
-            yield from _of_table(clock, labels, *first)
+            yield from _of_table(timetable, labels, *first)
         else:
-            yield _of_events(itertools.chain([first], itertools.islice(items, _EVENTS_PER_CHUNK - 1)), clock)
+            yield _of_events(
+                itertools.chain([first], itertools.islice(items, _EVENTS_PER_CHUNK - 1)), timetable
+            )
 
 
-def _of_events(items: Iterable[Any], clock: Clock) -> Chunk:
+def _of_events(items: Iterable[Any], timetable: Timetable) -> Chunk:
     events, extras, labels, weights = [], [], [], []
     for item in items:
         x, y, *rest = _parts(item)
@@ -159,5 +165,7 @@ def _of_events(items: Iterable[Any], clock: Clock) -> Chunk:
         events.append(copy.copy(x))  # A generator may fill one dict again and again.
         extras.append(kwargs)
         labels.append(y)
-    cells = {name: np.fromiter((x.pop(name, None) for x in events), object) for name in clock.columns}
-    return _chunk(clock, Events(events, extras), np.fromiter(labels, dtype=object), np.array(weights), cells)
+    cells = {name: np.fromiter((x.pop(name, None) for x in events), object) for name in timetable.columns}
+    return _chunk(
+        timetable, Events(events, extras), np.fromiter(labels, dtype=object), np.array(weights), cells
+    )

@@ -11,18 +11,18 @@ from ocmo.base import Scorer
 from ocmo.base.classes import Classes
 from ocmo.classifier import ThresholdClassifier
 from ocmo.common.progress import progress_bar
+from ocmo.engine import Replayer
 from ocmo.evaluate._classes import ClassRecorder
 from ocmo.evaluate._recorder import Recorder
 from ocmo.evaluate.chunks import Chunk, as_chunks
-from ocmo.evaluate.clock import Clock
 from ocmo.evaluate.report import Comparison, Report
-from ocmo.many import ROWS_AT_ONCE, ManyClassifier
+from ocmo.evaluate.timetable import Timetable
+from ocmo.many import ManyClassifier
 from ocmo.many.multi_class import MultiClassClassifier
 from ocmo.many.multi_label import MultiLabelClassifier
 from ocmo.metrics.many import OverClasses
 from ocmo.metrics.names import MetricLike, as_objective
 from ocmo.metrics.objective import Objective
-from ocmo.replay import Replayer, replayer_of
 from ocmo.thresholds import Fixed
 
 
@@ -79,11 +79,11 @@ def progressive(
     """
     several = isinstance(model, Mapping | list | tuple)
     models = _by_name(model if several else [model])
-    clock = Clock(delay, time, label_time, window, missing)
-    chunks, total = as_chunks(data, target, clock, any_reads_times(models), classes_of(models, metric))
+    timetable = Timetable(delay, time, label_time, window, missing)
+    chunks, total = as_chunks(data, target, timetable, any_reads_times(models), classes_of(models, metric))
     with contextlib.closing(chunks):
         reports = validate(
-            models, chunks, metric, clock, progress, lambda done: done / total if total else None
+            models, chunks, metric, timetable, progress, lambda done: done / total if total else None
         )
     return Comparison(reports) if several else reports[0]
 
@@ -92,7 +92,7 @@ def validate(
     models: Mapping[str, Any],
     chunks: Iterable[Chunk],
     metric: MetricLike | None,
-    clock: Clock,
+    timetable: Timetable,
     progress: bool | None,
     share_of: Callable[[int], float | None],
     ahead: Callable[[Generator[Any, None, None]], Generator[Any, None, None]] = lambda items: items,
@@ -102,12 +102,12 @@ def validate(
     `ahead` may run the models on another thread, a chunk ahead of their rules.
     """
     if labels := classes_of(models, metric):
-        return _validate_many(models, labels.exclusive, chunks, metric, clock, progress, share_of)
+        return _validate_many(models, labels.exclusive, chunks, metric, timetable, progress, share_of)
     first = next((model for model in models.values() if issubclass(type(model), ThresholdClassifier)), None)
     objective = as_objective(metric if metric is not None else first.metric if first else "f1")
     pos_label = objective.pos_val if objective.pos_val is not None or not first else first.labels.declared
     classifiers = {name: _with_rule(model, pos_label) for name, model in models.items()}
-    recorders = {name: Recorder(classifier, objective, clock) for name, classifier in classifiers.items()}
+    recorders = {name: Recorder(classifier, objective, timetable) for name, classifier in classifiers.items()}
     done = 0
     players = [recorder.player for recorder in recorders.values()]
     # If a rule may fail, its model must not be left a chunk ahead of it.
@@ -136,7 +136,7 @@ def _validate_many(
     exclusive: bool,
     chunks: Iterable[Chunk],
     metric: Any,
-    clock: Clock,
+    timetable: Timetable,
     progress: bool | None,
     share_of: Callable[[int], float | None],
 ) -> list[Any]:
@@ -155,13 +155,13 @@ def _validate_many(
     classifiers = {
         name: model if _is_many(model) else kind(model, rule=Fixed()) for name, model in models.items()
     }
-    recorders = {name: ClassRecorder(model, objective, clock) for name, model in classifiers.items()}
+    recorders = {name: ClassRecorder(model, objective, timetable) for name, model in classifiers.items()}
     done = 0
     with progress_bar(progress) as advance:
         for chunk in chunks:
             for model in classifiers.values():
                 model.labels.read_many(chunk.y)  # Too many classes are refused before any is learned.
-            for part, recorder in itertools.product(chunk.cut(ROWS_AT_ONCE), recorders.values()):
+            for part, recorder in itertools.product(chunk.cut(kind.rows_at_once), recorders.values()):
                 recorder.add(recorder.player.score(part))
             done += len(chunk.w)
             advance(done, share_of(done))
@@ -191,7 +191,7 @@ def classes_of(models: Mapping[str, Any], metric: Any = None) -> Classes | None:
 
 def any_reads_times(models: Mapping[str, Any]) -> bool:
     return any(
-        replayer_of(model if _is_many(model) else _with_rule(model, None)).reads_times
+        (model if _is_many(model) else _with_rule(model, None)).active_scorer.reads_times
         for model in models.values()
         if _is_many(model) or not isinstance(model, base.MultiLabelClassifier)
     )

@@ -78,7 +78,7 @@ class Schema:
             }
             self._options, self.is_complete = dataclasses.replace(self._options, **lists), complete
             self._gather_words()
-        for asked in [*self._essential, *self._reserved, *self._optional]:
+        for asked in [*self._essential, *self._reserved, *self._optional, *self._options.rule_reads]:
             matches = self._columns.matching(asked)
             if len(matches) > 1:
                 raise ReadError(f"{self._name}: {shown(asked)} could be any of the columns {listed(matches)}")
@@ -109,6 +109,7 @@ class Schema:
         """Check the names that could have been in any row."""
         if not self._is_started:
             return
+        self._require(self._options.rule_reads)
         unmet = [
             one
             for one in self._optional
@@ -180,7 +181,11 @@ class Schema:
 
     def _assign(self, name: str) -> None:
         options = self._options
-        is_spare = options.score is not None and name not in options.beside_score
+        is_spare = options.score is not None and not self._is_among(name, options.rule_reads)
+        if self._is_among(name, self._reserved) and self._is_among(name, options.rule_reads):
+            raise ReadError(
+                f"{self._name}: the rule reads the column {shown(name)}, which is the target or the weight"
+            )
         if is_spare or self._is_among(name, self._reserved):
             return
         earlier = self._earlier.matching(name)
@@ -188,12 +193,16 @@ class Schema:
         is_known = len(earlier) == 1 and (earlier[0] == name or earlier[0] not in self._columns.exact)
         feature = earlier[0] if is_known else name
         is_used = is_known and self.kinds[feature] != IGNORED
+        is_read_by_rule = self._is_among(name, options.rule_reads)
+        if is_read_by_rule and self._is_among(name, options.drop):
+            raise ReadError(f"{self._name}: the rule reads the column {shown(name)}, so drop= cannot name it")
+        is_used = is_used or is_read_by_rule
         if self._is_among(name, options.drop) or (self._is_among(name, options.keep) and not is_used):
             self.kinds.setdefault(feature, IGNORED)
             return
         if (
             is_used
-            and self.kinds[feature] == NUMBER
+            and self.kinds.get(feature) == NUMBER
             and self._is_among(name, options.text + options.categorical)
         ):
             warn(
@@ -204,12 +213,17 @@ class Schema:
             self.kinds[feature] = TEXT
         elif self._is_among(name, options.categorical):
             self.kinds[feature] = CATEGORY
-        elif not is_known and self._earlier.exact and not (self._labelled or options.like.get("partial")):
+        elif (
+            not (is_known or is_read_by_rule or self._labelled or options.like.get("partial"))
+            and self._earlier.exact
+        ):
             return  # The model knows nothing of it.
         elif not is_known and _PANDAS_INDEX.fullmatch(name):
             self.kinds[feature] = IGNORED
             if not name.startswith("_"):
                 warn(self._name, "the first column has no name, so it is taken for a row index and left out")
+        if is_read_by_rule and self.kinds.get(feature) == IGNORED:  # As a model's own `Reader` may say.
+            del self.kinds[feature]
         if self.kinds.get(feature) != IGNORED:
             self.features[name] = feature
 

@@ -51,7 +51,7 @@ class Options:
     dates: bool = False
     keep: Any = ()  # Columns that come in `Chunk.kept` as exact text. They are no features, unless in `like`.
     score: Any = None  # The only feature: a column of numbers, none missing.
-    beside_score: Any = ()  # Columns that stay features even then, since the rule reads them.
+    rule_reads: Any = ()  # Columns that must be there, and stay features even then.
     like: Any = None  # The `reading` of an earlier file, for what the other options leave open.
     blank_labels: bool = False  # Whether a label may be missing. `Chunk.kept[UNLABELLED]` says where it is.
     constants: Mapping[str, str | None] = field(default_factory=dict)  # Columns that are not in the file.
@@ -61,7 +61,7 @@ class Options:
         for option in "target", "positive", "weight", "score":
             given = getattr(self, option)
             setattr(self, option, self.like.get(option) if given is None else str(given))
-        for option in "drop", "text", "categorical", "keep", "beside_score":
+        for option in "drop", "text", "categorical", "keep", "rule_reads":
             given = () if (given := getattr(self, option)) is None else given
             is_several = isinstance(given, Iterable) and not isinstance(given, str)
             setattr(self, option, tuple(map(str, given if is_several else [given])))

@@ -23,7 +23,6 @@ from ocmo.consumers.per_key import PerKey
 from ocmo.features import Reader
 from ocmo.io import ReadError, ReadWarning
 from ocmo.persist import saved
-from ocmo.replay import Replayer
 
 if TYPE_CHECKING:
     from ocmo.consumers.backfill._shards import Plan
@@ -84,7 +83,7 @@ def backfill(
     output = Path(output).absolute()
     scratch = output.with_name(f".{output.name}.backfill")
     options = {"positive": model.labels.declared, **{n: v for n, v in reading.items() if v is not None}}
-    options = {"dates": Replayer(model).reads_times} | options
+    options = {"dates": model.active_scorer.reads_times} | options
     plan = _plan(
         model,
         Path(folder),

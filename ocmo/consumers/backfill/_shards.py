@@ -24,12 +24,12 @@ from ocmo.common.checks import RowError
 from ocmo.common.files import replacing
 from ocmo.common.times import required_times
 from ocmo.consumers.per_key import PerKey
+from ocmo.engine import Replayer
 from ocmo.features import Reader
 from ocmo.io import ReadError
 from ocmo.io.pieces import Piece
 from ocmo.io.source import Source
 from ocmo.persist import saved
-from ocmo.replay import Replayer
 
 N_SHARDS = 32
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"

@@ -10,12 +10,13 @@ import numpy as np
 
 from ocmo.common.checks import RowError, integer, optional
 from ocmo.common.times import DURATION, parse_times
+from ocmo.evaluate._queue import Queue
 
 
 class Timing(NamedTuple):
     """A row is learned before the first later row whose `now` is past its `due`; or never, if that is inf.
 
-    `times` are the rows' own, if they have any. A row whose label `is_lost` is learned as `missing`.
+    Both count rows, unless labels are learned at their own times. `times` are the rows' own, if they have any. A row whose label `is_lost` is learned as `missing`.
     """
 
     now: np.ndarray
@@ -24,7 +25,7 @@ class Timing(NamedTuple):
     is_lost: np.ndarray
 
 
-class Clock:
+class Timetable:
     """Holds the arguments of `progressive` that say how late labels are."""
 
     def __init__(
@@ -51,28 +52,43 @@ class Clock:
         self.is_late = is_timed or delay > 1
         self.allows_blank_labels = is_timed
         self.has_dates = False
-        self._rows, self._latest, self._is_in_order = 0, -np.inf, True
+        self._rows = 0
+        self._queue = Queue()
+        self._last_time = -np.inf
+        self._is_in_order = True
+        self._longest_delay = 0.0
 
     def timing(self, cells: Mapping[Hashable, Any], is_blank: np.ndarray) -> Timing | None:
         """For the next rows, given their cells of `columns`. None if there is nothing to say."""
-        count, times = len(is_blank), None
+        count = len(is_blank)
         if count == 0 or not (self.is_late or self.columns):
             return None
-        now = self._rows + np.arange(count, dtype=float)
-        due, is_lost = now + self._delay - 0.5, is_blank
+        rows = self._rows + np.arange(count, dtype=float)
+        timing = Timing(rows, rows + self._delay - 0.5, None, is_blank)
         if self._time is not None:
             times = self._read(self._time, cells)
             self._refuse(np.isnan(times), f"the time in column {self._time!r} is missing")
-            clock = self._advance(times)
-        if times is not None and self.allows_blank_labels:
-            now, known = clock, times if self._label_time is None else self._read(self._label_time, cells)
-            self._refuse(
-                known < times, f"{self._label_time!r} is before {self._time!r}, so the label would leak"
+            self._warn_of_disorder(times)
+            timing = (
+                self._by_time(timing, times, cells)
+                if self.allows_blank_labels
+                else timing._replace(times=times)
             )
-            due = known if self._window is None else now + self._window
-            is_lost = is_blank | ~(known <= due)
         self._rows += count
-        return Timing(now, np.where(is_lost & (self.missing is None), np.inf, due), times, is_lost)
+        is_dropped = timing.is_lost & (self.missing is None)
+        return timing._replace(due=np.where(is_dropped, np.inf, timing.due))
+
+    def _by_time(self, by_row: Timing, times: np.ndarray, cells: Mapping[Hashable, Any]) -> Timing:
+        known = times if self._label_time is None else self._read(self._label_time, cells)
+        self._refuse(known < times, f"{self._label_time!r} is before {self._time!r}, so the label would leak")
+        if self._window is None:
+            # No event waits longer than this, which is all that the clock's guard needs to know.
+            self._longest_delay = max(self._longest_delay, np.nanmax(known - times, initial=0.0))
+            now, _ = self._queue.advance(times, self._longest_delay)
+            return Timing(np.maximum.accumulate(now), known, times, by_row.is_lost | np.isnan(known))
+        now, n_due = self._queue.advance(times, self._window)
+        is_in_time = known <= np.maximum(now, times) + self._window
+        return Timing(n_due, by_row.now + 0.5, times, by_row.is_lost | ~is_in_time)
 
     def _read(self, name: Hashable, cells: Mapping[Hashable, Any]) -> np.ndarray:
         try:
@@ -91,12 +107,10 @@ class Clock:
         if faults.any():
             raise ValueError(f"row {self._rows + faults.argmax() + 1:,}: {cause}")
 
-    def _advance(self, times: np.ndarray) -> np.ndarray:
-        """As in a consumer, the clock is the latest time so far."""
-        clock = np.maximum(np.maximum.accumulate(times), self._latest)
-        if self._is_in_order and (is_behind := times < clock).any():
+    def _warn_of_disorder(self, times: np.ndarray) -> None:
+        is_behind = np.diff(times, prepend=self._last_time) < 0
+        self._last_time = times[-1]
+        if self._is_in_order and is_behind.any():
             self._is_in_order = False
             where = f"row {self._rows + is_behind.argmax() + 1:,} is earlier than one before it"
             warnings.warn(f"the rows are not in order of {self._time!r}: {where}; sort them", stacklevel=2)
-        self._latest = clock[-1]
-        return clock
