@@ -74,7 +74,7 @@ class CompiledRule(Rule):
     is_bare = True
     _kernels: RuleKernels
     _f_measures_only: ClassVar[bool] = False
-    _advances_goals: ClassVar[bool] = False
+    _takes_goals: ClassVar[bool] = False
     # Whether a score is learned as it is served, with no need of its label.
     _observes = False
 
@@ -101,7 +101,7 @@ class CompiledRule(Rule):
             raise ValueError(
                 f"{rule} optimises F1, FBeta and Jaccard, not {name}; Adaptive takes any metric or goal"
             )
-        if isinstance(metric, Goal) and not self._advances_goals:
+        if isinstance(metric, Goal) and not self._takes_goals:
             raise ValueError(
                 f"{rule} optimises any metric with a gradient, not the goal {name}; Adaptive takes goals"
             )

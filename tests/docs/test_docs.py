@@ -10,7 +10,6 @@ from pathlib import Path
 import pytest
 
 import ocmo
-from ocmo.thresholds.policy import Policy
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -29,8 +28,7 @@ def call_of(name, thing):
 
 def own_members(thing):
     ours = (kind for kind in getattr(thing, "__mro__", ()) if kind.__module__.startswith("ocmo."))
-    # How policies speak to each other and to the classifier is no promise.
-    return {name for kind in ours for name in vars(kind) if not name.startswith("_")} - set(vars(Policy))
+    return {name for kind in ours for name in vars(kind) if not name.startswith("_")}
 
 
 @pytest.mark.parametrize("package", PACKAGES, ids=lambda package: package.__name__)

@@ -83,7 +83,7 @@ def backfill(
     output = Path(output).absolute()
     scratch = output.with_name(f".{output.name}.backfill")
     options = {"positive": model.labels.declared, **{n: v for n, v in reading.items() if v is not None}}
-    options = {"dates": model.active_scorer.reads_times} | options
+    options = {"dates": model.active_scorer.reads_times, "rule_reads": model.rule.reads} | options
     plan = _plan(
         model,
         Path(folder),

@@ -128,7 +128,7 @@ def reading_of(plan: Plan) -> dict[str, Any]:
     readings = [json.loads(path.read_text())["reading"] for path in paths]
     columns = {name: kind for reading in readings for name, kind in reading["columns"].items()}
     decimal = next((reading["decimal"] for reading in readings if reading["decimal"]), None)
-    return readings[0] | {"columns": columns, "decimal": decimal}
+    return readings[0] | {"columns": columns, "decimal": decimal} | ({"time": plan.time} if plan.time else {})
 
 
 def _as_table(plan: Plan, piece: Piece, name: str, rows_before: int) -> pa.Table:
