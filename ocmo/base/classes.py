@@ -1,24 +1,25 @@
-"""The user's labels where there are many, and the steps by which kernels learn them.
+"""The user's labels where there are many, and the codes by which kernels know them.
 
 What is true of an event is a tuple of classes: one of them, or for labels any number.
 """
 
 from __future__ import annotations
 
-import dataclasses
 import itertools
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any
+import zlib
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
 
 import narwhals.stable.v2 as nw
 import numpy as np
 
+from ocmo._kernels.hashing import stable_text
 from ocmo.base.labels import Sides
-from ocmo.base.served import Replay
+from ocmo.base.steps import SERVE, Steps
 from ocmo.common.checks import HASHABLE, as_vector, is_missing, plain
 
-MAX_CLASSES, MAX_LABELS = 1_000, 10_000
-SERVE, LEARN = 1, 2
+MAX_CLASSES = 1_000
+MAX_LABELS = 10_000
 NO_CODES = np.empty(0, np.int64)
 
 Truth = tuple[Any, ...]
@@ -33,13 +34,19 @@ def too_many(exclusive: bool) -> ValueError:
 class Classes:
     """The classes seen so far, each with its place. Immutable, with the calls of `Labels`."""
 
-    __slots__ = ("exclusive", "none_set", "places")
+    __slots__ = ("exclusive", "known", "none_set", "places")
     declared = None
 
     def __init__(self, exclusive: bool, names: Iterable[Any] = ()) -> None:
         self.exclusive = exclusive
         self.places: dict[Any, int] = {name: place for place, name in enumerate(names)}
         self.none_set = dict.fromkeys(self.places, False)
+        # The truth of each label that needs no reading.
+        self.known: dict[Any, Truth] = {name: (name,) for name in self.places} if exclusive else {}
+
+    @property
+    def task(self) -> str:
+        return "multiclass" if self.exclusive else "multilabel"
 
     def with_names(self, names: Iterable[Any]) -> Classes:
         new: dict[Any, None] = {}
@@ -71,7 +78,8 @@ class Classes:
             if not _are_flags(y.values()):
                 name = next(name for name, value in y.items() if not _are_flags([value]))
                 raise ValueError(f"the label {name!r} must be True or False, got {y[name]!r}")
-            classes, own = self._knowing(y), [name for name, value in y.items() if value]
+            classes = self._knowing(y)
+            own = [name for name, value in y.items() if value]
         elif isinstance(y, _COLLECTIONS):
             own = sorted(y, key=repr) if isinstance(y, set | frozenset) else list(y)
             if any(isinstance(name, bool | np.bool_) for name in own[:1]) or _looks_like_matrix([own]):
@@ -95,7 +103,8 @@ class Classes:
             vector = np.fromiter(y, object, len(y)) if isinstance(y, list | tuple) else as_vector("y", y)
             if not self.exclusive and len(vector) and _looks_like_matrix(vector):
                 return self.read_many(np.array(vector.tolist()), length)
-            classes, truths = self, []
+            classes = self
+            truths = []
             for item in vector.tolist():
                 classes, truth = classes.read(item)
                 truths.append(truth)
@@ -107,7 +116,8 @@ class Classes:
         frame = nw.from_native(y, pass_through=True)
         is_frame = isinstance(frame, nw.DataFrame)
         names = frame.columns if is_frame else range(y.shape[1])
-        classes, cells = self.with_names(names), frame.to_numpy() if is_frame else y
+        classes = self.with_names(names)
+        cells = frame.to_numpy() if is_frame else y
         given = cells.tocsr().data if sparse.issparse(cells) else np.asarray(cells).ravel()
         if not _are_flags(given.tolist() if given.dtype == object else np.unique(given).tolist()):
             odd = next(value for value in given.tolist() if not _are_flags([value]))
@@ -145,60 +155,126 @@ def _looks_like_matrix(rows: Any) -> bool:
     return len(set(map(len, rows))) == 1 and any(len(set(row)) < len(row) for row in rows)
 
 
-@dataclasses.dataclass
-class Steps:
-    """A replay for kernels: each step's row, whether it serves or learns that, and the codes that it learns.
+class CodedSteps(NamedTuple):
+    """`Steps` for kernels. A step's label is the `codes` between its bound and the next."""
 
-    `births` has the classes to add before some of the steps, and `n_classes` is how many there are after all.
-    """
-
-    order: np.ndarray
+    rows: np.ndarray
     actions: np.ndarray
+    weights: np.ndarray
     bounds: np.ndarray
     codes: np.ndarray
-    births: dict[int, Sequence[Any]]
+
+    @classmethod
+    def of_one(cls, actions: int, codes: np.ndarray, weight: float) -> CodedSteps:
+        bounds = np.array([0, len(codes)], np.int64)
+        return cls(np.zeros(1, np.int64), np.array([actions], np.uint8), np.array([weight]), bounds, codes)
+
+    @classmethod
+    def serving(cls, n_rows: int) -> CodedSteps:
+        """Each row is served, and none is learned."""
+        bounds = np.zeros(n_rows + 1, np.int64)
+        return cls(np.arange(n_rows), np.full(n_rows, SERVE, np.uint8), np.zeros(n_rows), bounds, NO_CODES)
+
+    def between(self, start: int, stop: int) -> CodedSteps:
+        span = slice(start, stop)
+        bounds = self.bounds[start : stop + 1]
+        return CodedSteps(self.rows[span], self.actions[span], self.weights[span], bounds, self.codes)
+
+
+class Span(NamedTuple):
+    """Steps, and how many classes there are during them."""
+
     n_classes: int
+    steps: CodedSteps
 
-    @classmethod
-    def of_one(cls, codes: np.ndarray, learns: bool) -> Steps:
-        action = np.array([LEARN if learns else SERVE])
-        return cls(np.zeros(1, np.int64), action, np.array([0, len(codes)]), codes, {}, 0)
 
-    @classmethod
-    def of(cls, replay: Replay, known: Mapping[Any, int], newcomers: Any) -> Steps:
-        """`newcomers(truth, known)` gives the classes that an event adds to those that have a code."""
-        known, truths, is_instant = dict(known), replay.positives.tolist(), replay.steps is None
-        order, actions, bounds, births = [], [], [0], {}
+class Codebook:
+    """Numbers the classes in the order in which they are first learned. A model and its rule share one.
+
+    Each of them grows to `needed` classes when it learns, so neither has to wait for the other.
+    """
+
+    def __init__(self, exclusive: bool) -> None:
+        self.exclusive = exclusive
+        # There must be `fewest` classes to choose from, so some of `named` may get a code before an event.
+        self.fewest = 0
+        self.named = Classes(exclusive)
+        self.names: list[Any] = []
+        self.codes: dict[Any, int] = {}
+        self._digests = [0]
+
+    def _add(self, name: Any) -> None:
+        self.codes[name] = len(self.names)
+        self.names.append(name)
+        self._digests.append(zlib.crc32(f"{stable_text(name)}\n".encode(), self._digests[-1]))
+
+    def digest(self, count: int) -> str:
+        """Tells whether another codebook began with the same so many classes, in the same order."""
+        return f"{self._digests[count]:08x}" if 0 <= count < len(self._digests) else ""
+
+    def admit(self, truth: Truth) -> list[int]:
+        """The codes of an event's classes, which are given to those that have none."""
+        for name in truth:
+            if name not in self.codes:
+                self._add(name)
+        if len(self.names) < self.fewest:
+            spare = [name for name in self.named.places if name not in self.codes]
+            for name in spare[: self.fewest - len(self.names)]:
+                self._add(name)
+        return [self.codes[name] for name in truth]
+
+    def needed(self, codes: list[int]) -> int:
+        """How many classes it takes to learn an event that has been admitted."""
+        return max(max(codes, default=-1) + 1, min(self.fewest, len(self.names)))
+
+    def codes_within(self, truth: Truth, count: int) -> np.ndarray | None:
+        """The codes of an event, if the first `count` classes are all that it takes to learn it."""
+        codes = [self.codes.get(name, count) for name in truth]
+        if count < self.fewest or count <= max(codes or (-1,)):
+            return None
+        return np.array(codes, np.int64)
+
+    def encode(self, steps: Steps, learning: int, count: int) -> list[Span]:
+        """The steps in one span or more, for an owner that has `count` classes so far.
+
+        `learning` are the actions by which the owner learns. A row that brings a class is served without it.
+        """
+        positions: list[int] = []
+        actions: list[int] = []
         codes: list[int] = []
-        counts = (replay.weights > 0).tolist()
-        for step in range(len(truths)) if replay.steps is None else replay.steps.tolist():
-            row, action = (step, SERVE | LEARN * is_instant) if step >= 0 else (~step, LEARN)
-            if action & LEARN and counts[row]:
-                if new := newcomers(truths[row], known):
-                    if is_instant:
-                        order.append(row)
+        bounds = [0]
+        counts = {0: count}
+        learns = (steps.that(learning) & (steps.weights > 0)).tolist()
+        for position, (action, truth) in enumerate(
+            zip(steps.actions.tolist(), steps.labels.tolist(), strict=True)
+        ):
+            if learns[position]:
+                own = self.admit(truth)
+                if self.needed(own) > count:
+                    if action & SERVE:
+                        positions.append(position)
                         actions.append(SERVE)
                         bounds.append(len(codes))
-                    action, births[len(order)] = LEARN, new
-                    known.update(zip(new, range(len(known), len(known) + len(new)), strict=True))
-                codes += map(known.__getitem__, truths[row])
-            order.append(row)
+                    action &= ~SERVE
+                    count = counts[len(positions)] = self.needed(own)
+                codes += own
+            positions.append(position)
             actions.append(action)
             bounds.append(len(codes))
-        rows, doings, ends, numbers = (np.array(part, np.int64) for part in (order, actions, bounds, codes))
-        return cls(rows, doings, ends, numbers, births, len(known))
+        coded = CodedSteps(
+            steps.rows[positions].astype(np.int64),
+            np.array(actions, np.uint8),
+            steps.weights[positions].astype(np.float64),
+            np.array(bounds, np.int64),
+            np.array(codes, np.int64),
+        )
+        spans = itertools.pairwise([*counts, len(positions)])
+        return [Span(counts[start], coded.between(start, stop)) for start, stop in spans]
 
-    @property
-    def arrays(self) -> tuple[np.ndarray, ...]:
-        return self.order, self.actions, self.bounds, self.codes
-
-    def spans(self) -> Iterator[tuple[Sequence[Any], tuple[np.ndarray, ...]]]:
-        """The classes to add, and then the steps to take, up to the next new class."""
-        starts = sorted({0, *self.births})
-        for start, stop in zip(starts, [*starts[1:], len(self.order)], strict=True):
-            own = self.order[start:stop], self.actions[start:stop], self.bounds[start : stop + 1], self.codes
-            yield self.births.get(start, ()), own
-
-    def rows_with(self, code: int, n_rows: int) -> np.ndarray:
-        """For each row, whether it is learned as of this class."""
-        return np.isin(np.arange(n_rows), np.repeat(self.order, np.diff(self.bounds))[self.codes == code])
+    def restore(self, names: Iterable[Any]) -> None:
+        names = list(names)
+        self.names.clear()
+        self.codes.clear()
+        del self._digests[1:]
+        for name in names:
+            self._add(name)

@@ -1,6 +1,5 @@
 """Classifiers of many classes or labels."""
 
-from ocmo.many.classifier import ManyClassifier, answer_in, summed_confusion
-from ocmo.many.replay import ROWS_AT_ONCE, ManyReplayer
+from ocmo.many.classifier import ManyClassifier
 
-__all__ = ["ROWS_AT_ONCE", "ManyClassifier", "ManyReplayer", "answer_in", "summed_confusion"]
+__all__ = ["ManyClassifier"]

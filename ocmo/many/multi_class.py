@@ -6,9 +6,13 @@ import numpy as np
 from river import base
 
 from ocmo.base import Rule
+from ocmo.base.classes import Truth
 from ocmo.base.rows.batches import Batch
 from ocmo.features import Reader
+from ocmo.many.choices import Choices
 from ocmo.many.classifier import ManyClassifier
+
+_JUST_BELOW_ONE = 1 - 1e-9
 
 
 class MultiClassClassifier(ManyClassifier, base.MiniBatchClassifier):
@@ -59,31 +63,35 @@ class MultiClassClassifier(ManyClassifier, base.MiniBatchClassifier):
     def _multiclass(self) -> bool:
         return True
 
-    def _answer(self, chosen: np.ndarray, best: int) -> Any:
-        return self._chooser.names[best] if len(chosen) else None
+    def predict_one(self, x: dict[Any, Any], **kwargs: Any) -> Any:
+        """The class, or None before the first label. It only looks."""
+        chosen, best = self._chooser.choose(self._scores_for(x, kwargs))
+        return self._codebook.names[best] if len(chosen) else None
 
-    def _answers(self, batch: Batch, chosen: np.ndarray) -> Any:
-        names, codes = (
-            [*self._codes, None],
-            np.pad(chosen, [(0, 0), (0, 1)], constant_values=True).argmax(axis=1),
-        )
-        kinds = {type(name) for name in names[: codes.max(initial=0) + 1]}
+    def _answer(self, chosen: Truth) -> Any:
+        return chosen[0] if chosen else None
+
+    def _table_of(self, batch: Batch, choices: Choices) -> Any:
+        # A row with no class gets the last column, which is None.
+        columns = np.pad(choices.chosen, [(0, 0), (0, 1)], constant_values=True).argmax(axis=1)
+        names = [*choices.names, None][: columns.max(initial=0) + 1]
+        kinds = set(map(type, names))
         is_plain = len(kinds) == 1 and kinds <= {bool, int, float, str}
-        answers = np.array(names[: codes.max(initial=0) + 1]) if is_plain else np.fromiter(names, object)
-        return batch.like_input(answers[codes], "prediction")
+        answers = np.array(names) if is_plain else np.fromiter(names, object)
+        return batch.like_input(answers[columns], "prediction")
 
     def _probabilities(self, scores: np.ndarray) -> np.ndarray:
         shares = scores.astype(float)
         if self.proba == "aligned" and len(scores):
-            _, best, shares, cuts = self._weighed(scores)
+            best, _, probabilities, thresholds = self._chooser.weigh(scores)
             # How near each class is to being chosen, kept below the winner whatever the rounding.
-            shares = np.minimum(
-                np.divide(shares, cuts, out=np.zeros(len(cuts)), where=cuts > shares), 1 - 1e-9
+            shares = np.divide(
+                probabilities, thresholds, out=np.zeros(len(scores)), where=thresholds > probabilities
             )
+            shares = np.minimum(shares, _JUST_BELOW_ONE)
             shares[best] = 1.0
         return shares / max(shares.sum(), 1e-300)
 
     def predict_proba_one(self, x: dict[Any, Any], **kwargs: Any) -> dict[Any, float]:
         """A probability for each class that has been learned; see `proba`."""
-        shares = self._probabilities(self._heads.scores(self._read(x), kwargs))
-        return dict(zip(self._codes, shares.tolist(), strict=True))
+        return self._by_name(self._probabilities(self._scores_for(x, kwargs)))

@@ -6,12 +6,15 @@ import numpy as np
 from river import base
 
 from ocmo.base import Rule
-from ocmo.base.classes import MAX_LABELS
+from ocmo.base.classes import MAX_LABELS, Truth
 from ocmo.base.rows.batches import Batch
 from ocmo.common.checks import Setting, integer, optional
 from ocmo.features import Reader
+from ocmo.many.choices import Choices, in_order
 from ocmo.many.classifier import ManyClassifier
 from ocmo.thresholds.alignment import aligned
+
+_HAIR = 1e-9  # Keeps a probability off 0.5.
 
 
 class _Answer(dict[Any, bool]):
@@ -75,26 +78,35 @@ class MultiLabelClassifier(ManyClassifier, base.MultiLabelClassifier):
     def _k(self) -> int:
         return self.k or 0
 
-    def _answer(self, chosen: np.ndarray, best: int) -> dict[Any, bool]:
+    def predict_one(self, x: dict[Any, Any], **kwargs: Any) -> dict[Any, bool]:
+        """For each label, whether the event gets it. It only looks."""
+        chosen, _ = self._chooser.choose(self._scores_for(x, kwargs))
         answer = _Answer(self.labels.none_set)
         for code in chosen.nonzero()[0].tolist():
-            answer[self._chooser.names[code]] = True
+            answer[self._codebook.names[code]] = True
         return answer
 
-    def _answers(self, batch: Batch, chosen: np.ndarray) -> Any:
-        return batch.table_like_input(self._by_class(chosen), self.classes)
+    def _answer(self, chosen: Truth) -> dict[Any, bool]:
+        answer = _Answer(self.labels.none_set)
+        for name in chosen:
+            answer[name] = True
+        return answer
+
+    def _table_of(self, batch: Batch, choices: Choices) -> Any:
+        names = list(dict.fromkeys([*self.classes, *choices.names]))
+        return batch.table_like_input(in_order(choices.chosen, choices.names, names), names)
 
     def _probabilities(self, scores: np.ndarray) -> np.ndarray:
         if self.proba == "raw":
             return scores.astype(float)
-        chosen, _, shares, cuts = self._weighed(scores)
-        pairs = zip(shares.tolist(), cuts.tolist(), strict=True)
-        shares = np.array([aligned(share, cut, False) for share, cut in pairs])
+        _, chosen, probabilities, thresholds = self._chooser.weigh(scores)
+        pairs = zip(probabilities.tolist(), thresholds.tolist(), strict=True)
+        shares = np.array([aligned(probability, threshold, False) for probability, threshold in pairs])
         # The last of `k` labels is exactly at its threshold.
-        return np.where(chosen, np.maximum(shares, 0.5 + 1e-9), np.minimum(shares, 0.5 - 1e-9))
+        return np.where(chosen, np.maximum(shares, 0.5 + _HAIR), np.minimum(shares, 0.5 - _HAIR))
 
     def predict_proba_one(self, x: dict[Any, Any], **kwargs: Any) -> dict[Any, dict[bool, float]]:
         """For each label, the probability of False and of True; see `proba`."""
-        found = self._probabilities(self._heads.scores(self._read(x), kwargs)).tolist()
-        shares = dict.fromkeys(self.labels.places, 0.0) | dict(zip(self._codes, found, strict=True))
+        found = self._by_name(self._probabilities(self._scores_for(x, kwargs)))
+        shares = dict.fromkeys(self.labels.places, 0.0) | found
         return {label: {False: 1 - share, True: share} for label, share in shares.items()}

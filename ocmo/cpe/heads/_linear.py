@@ -7,7 +7,6 @@ share one trust in the experts, so a rare class gets the learning rate that the 
 from __future__ import annotations
 
 import math
-from typing import Any
 
 import numpy as np
 
@@ -20,19 +19,29 @@ from ocmo.base.links import sigmoid
 from ocmo.cpe import _experts as experts
 from ocmo.cpe._experts import LEARNERS
 from ocmo.cpe._scaling import SCALING, is_informative, observe, standardised
-from ocmo.cpe.heads.kernels import HeadKernels, add_entry
+from ocmo.cpe.heads import _steady as steady
+from ocmo.cpe.heads.kernels import HeadKernels, Layout, Parts, add_entry
 from ocmo.cpe.links import quick_exp
 
 _BOTH = 2 * LEARNERS
 _EVIDENCE = 0.3  # The power of a label's likelihood.
+_MAX_EVIDENCE = 8.0  # With the next, it keeps a heavy event's likelihood above zero.
+_LEAST_LIKELIHOOD = 1e-30
 # Smaller errors at higher rates: a rare class's first few events then move its weights less.
-_CAUTION, _BOLDNESS = 0.3, 2.0
+_ERROR_SCALE = 0.3
+_RATE_SCALE = 2.0
 
 CELL: Fields = [*experts.WEIGHTS, ("count", "f4")]
-STATE: Fields = experts.TRUST
-HEAD: Fields = experts.INTERCEPTS
+STATE: Fields = [*experts.TRUST, *steady.STATE]
+SCRATCH: Fields = [("evidence", "f8", (_BOTH,))]
+HEAD: Fields = [*experts.INTERCEPTS, *steady.HEAD]
 # The margins of the learners and then of their averages: now, and as they are judged.
-WORKSPACE: Fields = [("margins", "f8", (_BOTH,)), ("chances", "f8", (_BOTH,)), *doubles("margin")]
+WORKSPACE: Fields = [
+    ("margins", "f8", (_BOTH,)),
+    ("chances", "f8", (_BOTH,)),
+    *doubles("margin"),
+    *steady.WORKSPACE,
+]
 MEMO: Fields = [("served", "f4", (_BOTH,))]
 
 
@@ -42,15 +51,20 @@ def _cell_at(cells: np.ndarray, entry: Record, number: int) -> np.uint64:
 
 
 @step
-def gather(state: Record, table: np.ndarray, slots: Any, values: np.ndarray, entries: np.ndarray) -> Any:
+def gather(
+    state: Record, table: np.ndarray, slots: np.ndarray, values: np.ndarray, entries: np.ndarray
+) -> tuple[np.ndarray, float]:
     """The entries that say something, and the standardised row's squared length."""
-    count, squared_norm = 0, 1.0
+    count = 0
+    squared_norm = 1.0
     for k in range(min(row_length(table, slots, values), len(entries))):
-        row, value = table[slot_at(table, slots, k)], entry_at(values, k)
+        row = table[slot_at(table, slots, k)]
+        value = entry_at(values, k)
         if is_informative(row, value):
             z = standardised(row, value)
             squared_norm += z * z if row.count > 0 else 1.0
-            entries[count].cell, entries[count].value = row.block * state.stride, z
+            entries[count].cell = row.block * state.stride
+            entries[count].value = z
             count += z != 0
     return entries[:count], squared_norm
 
@@ -74,14 +88,16 @@ def find_margins(state: Record, heads: np.ndarray, cells: np.ndarray, entries: n
 @step
 def link(state: Record, heads: np.ndarray) -> None:
     """From each `margin` to a `score`: a softmax if the classes exclude one another, else sigmoids."""
-    highest, total = -math.inf, 0.0
+    highest = -math.inf
+    total = 0.0
     for head in heads:
         highest = max(highest, head.margin)
     for head in heads:
         head.score = math.exp(head.margin - highest) if state.exclusive else sigmoid(head.margin)
         total += head.score
-    for head in heads[: len(heads) * state.exclusive]:
-        head.score /= total
+    if state.exclusive:
+        for head in heads:
+            head.score /= total
 
 
 @step
@@ -90,13 +106,16 @@ def _link_experts(state: Record, heads: np.ndarray) -> None:
     highest = lanes.load(heads[0].chances)
     for head in heads:
         highest = lanes.maximum(lanes.load(head.chances), highest)
-    highest, total = highest * state.exclusive, highest * 0.0
+    total = highest * 0.0
+    if not state.exclusive:
+        highest = highest * 0.0
     for head in heads:
         odds = quick_exp(lanes.load(head.chances) - highest)
         lanes.store(head.chances, odds if state.exclusive else odds / (1.0 + odds))
         total += odds
-    for head in heads[: len(heads) * state.exclusive]:
-        lanes.store(head.chances, lanes.load(head.chances) / total)
+    if state.exclusive:
+        for head in heads:
+            lanes.store(head.chances, lanes.load(head.chances) / total)
 
 
 @step
@@ -106,13 +125,12 @@ def _move_trust(state: Record, heads: np.ndarray, weight: float) -> None:
         if head.positive or not state.exclusive:
             chances = lanes.load(head.chances)
             likelihood = likelihood * (chances if head.positive else 1.0 - chances)
-            likelihood = lanes.maximum(likelihood * (1 / lanes.total(likelihood)), 1e-30)
-    lanes.store(state.evidence, lanes.exp(lanes.log(likelihood) * min(_EVIDENCE * weight, 8.0)))
-    experts.move_trust(
-        state,
-        lanes.load(lanes.part(state.evidence, 0, LEARNERS)),
-        lanes.load(lanes.part(state.evidence, 1, LEARNERS)),
-    )
+            likelihood = lanes.maximum(likelihood * (1 / lanes.total(likelihood)), _LEAST_LIKELIHOOD)
+    lanes.store(state.evidence, lanes.exp(lanes.log(likelihood) * min(_EVIDENCE * weight, _MAX_EVIDENCE)))
+    for_learners = lanes.load(lanes.part(state.evidence, 0, LEARNERS))
+    for_averages = lanes.load(lanes.part(state.evidence, 1, LEARNERS))
+    experts.move_trust(state, for_learners, for_averages)
+    steady.move_trust(state, for_averages)
 
 
 @step
@@ -125,7 +143,7 @@ def remember(heads: np.ndarray, memos: np.ndarray) -> None:
 def judge(state: Record, heads: np.ndarray, memos: np.ndarray, weight: float) -> None:
     """Move trust by what was served, if that is known, and leave today's probabilities in `chances`."""
     is_late = len(memos) == len(heads)
-    for turn in range(1 + is_late):
+    for turn in range(2 if is_late else 1):  # A loop, so that the link is compiled once.
         for number in range(len(heads)):
             head = heads[number]
             if is_late and turn == 0:
@@ -138,11 +156,14 @@ def judge(state: Record, heads: np.ndarray, memos: np.ndarray, weight: float) ->
 
 
 @step
-def observe_row(state: Record, table: np.ndarray, slots: Any, values: np.ndarray, entries: np.ndarray) -> int:
+def observe_row(
+    state: Record, table: np.ndarray, slots: np.ndarray, values: np.ndarray, entries: np.ndarray
+) -> int:
     """Returns how many entries it has filled."""
     count = 0
     for k in range(min(row_length(table, slots, values), len(entries))):
-        slot, value = slot_at(table, slots, k), entry_at(values, k)
+        slot = slot_at(table, slots, k)
+        value = entry_at(values, k)
         if not is_spare(table, slot) and observe(table[slot], value, state.events):
             add_entry(state, table, slot, standardised(table[slot], value), entries[count])
             count += 1
@@ -153,7 +174,7 @@ def observe_row(state: Record, table: np.ndarray, slots: Any, values: np.ndarray
 def teach(
     heads: np.ndarray, cells: np.ndarray, entries: np.ndarray, weight: float, squared_norm: float
 ) -> None:
-    rates = experts.feature_rates(squared_norm) * _BOLDNESS
+    rates = experts.feature_rates(squared_norm) * _RATE_SCALE
     for number in range(len(heads)):
         head = heads[number]
         errors: Lanes = lanes.single(
@@ -164,28 +185,42 @@ def teach(
         for entry in entries:
             cell = cells[_cell_at(cells, entry, number)]
             cell.count += np.float32(1)
-            experts.teach_feature(cell, entry.value, errors * _CAUTION, rates)
+            experts.teach_feature(cell, entry.value, errors * _ERROR_SCALE, rates)
 
 
 @step
 def _advance(
-    state: Record, table: Any, slots: Any, values: Any, parts: Any, memos: Any, weight: float
+    state: Record,
+    table: np.ndarray,
+    slots: np.ndarray,
+    values: np.ndarray,
+    parts: Parts,
+    memos: np.ndarray,
+    weight: float,
 ) -> None:
-    heads, cells, entries = parts[0], parts[1], parts[2]
-    found, squared_norm = gather(state, table, slots, values, entries)
-    find_margins(state, heads, cells, found)
+    heads = parts.heads
+    found, squared_norm = gather(state, table, slots, values, parts.entries)
+    find_margins(state, heads, parts.cells, found)
     link(state, heads)
-    if weight > 0:
-        weight = experts.count_event(state, weight)
-        judge(state, heads, memos, weight)
-        teach(
-            heads, cells, entries[: observe_row(state, table, slots, values, entries)], weight, squared_norm
-        )
-    else:
+    if not weight > 0:
         remember(heads, memos)
+        return
+    weight = experts.count_event(state, weight)
+    for head in heads:
+        head.steady_margin = steady.linear_margin(state, head)
+    steady.sample(state, heads, parts.extras, weight)
+    judge(state, heads, memos, weight)
+    n_entries = observe_row(state, table, slots, values, parts.entries)
+    teach(heads, parts.cells, parts.entries[:n_entries], weight, squared_norm)
 
 
-SCRATCH: Fields = [("evidence", "f8", (_BOTH,))]
 KERNELS = HeadKernels(
-    "logistic", _advance, row=SCALING, cell=CELL, state=(STATE, SCRATCH), head=(HEAD, WORKSPACE), memo=MEMO
+    "logistic",
+    _advance,
+    row=SCALING,
+    cell=CELL,
+    state=Layout(STATE, SCRATCH),
+    head=Layout(HEAD, WORKSPACE),
+    extra=Layout(steady.EXTRA, []),
+    memo=MEMO,
 )

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import functools
-from typing import Any
+
+import numpy as np
 
 from ocmo._kernels import Record, step
 from ocmo._kernels.access import entry_at, is_spare, row_length, slot_at
-from ocmo.cpe.heads.kernels import HeadKernels, add_entry
+from ocmo.cpe.heads.kernels import HeadKernels, Layout, Parts, add_entry
 from ocmo.cpe.kernels import LearnerKernels
 
 
@@ -17,25 +18,38 @@ def stacked(binary: LearnerKernels) -> HeadKernels:
 
     @step
     def advance(
-        state: Record, table: Any, slots: Any, values: Any, parts: Any, memos: Any, weight: float
+        state: Record,
+        table: np.ndarray,
+        slots: np.ndarray,
+        values: np.ndarray,
+        parts: Parts,
+        memos: np.ndarray,
+        weight: float,
     ) -> None:
-        heads, cells, entries, learners, blocks = parts
-        blocks = blocks[: min(row_length(table, slots, values), len(entries))]
+        heads = parts.heads
+        learners = parts.extras
+        blocks = parts.integers[: min(row_length(table, slots, values), len(parts.entries))]
         for k in range(len(blocks)):
             slot = slot_at(table, slots, k)
             if weight > 0 and not is_spare(table, slot):
-                add_entry(state, table, slot, entry_at(values, k), entries[k])
+                add_entry(state, table, slot, entry_at(values, k), parts.entries[k])
                 table[slot].is_known = 1
             blocks[k] = table[slot].block
         total = 0.0
-        for number in range(min(len(heads), len(learners), len(cells))):
-            head, own = heads[number], cells[number :: max(state.stride, 1)]
+        for number in range(min(len(heads), len(learners), len(parts.cells))):
+            head = heads[number]
+            own = parts.cells[number :: max(state.stride, 1)]
             head.score = advance_head(learners[number], own, blocks, values, head.positive > 0, weight, False)
             total += head.score
-        for head in heads[: len(heads) * state.exclusive]:
-            head.score = head.score / total if total > 0 else 1 / len(heads)
+        if state.exclusive:
+            for head in heads:
+                head.score = head.score / total if total > 0 else 1 / len(heads)
 
     advance.__qualname__ = f"stacked_{binary.name}"
     return HeadKernels(
-        binary.name, advance, row=[("is_known", "i8")], cell=binary.row_fields, extra=binary.state_fields
+        binary.name,
+        advance,
+        row=[("is_known", "i8")],
+        cell=binary.row_fields,
+        extra=Layout(*binary.state_fields),
     )

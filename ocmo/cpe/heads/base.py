@@ -1,69 +1,112 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
-from ocmo.base.classes import Steps
+from ocmo.base import Scorer
+from ocmo.base.classes import Codebook, Truth
+from ocmo.base.rows.batches import Batch
 from ocmo.base.served import Replay
+from ocmo.base.steps import SERVE, TEACH_MODEL
 
 
-class Heads:
-    """What a classifier of many classes asks of its model. A class's code is its place in `names`.
+class Heads(Scorer):
+    """A scorer whose label is a tuple of classes, and whose score is a vector.
 
-    Scores are probabilities in single precision, one for each class that has been added.
+    That holds a probability in single precision for each class that has a head, in the order of their codes.
+    A class gets its head with its first event. A replay's scores are in the memo "scores", and how many
+    each row got is in "widths".
     """
 
-    vectorised = reads_times = False
-    learns = True
+    def __init__(self, codebook: Codebook) -> None:
+        self.codebook = codebook
+        self.exclusive = codebook.exclusive
+        self.n_heads = 0
 
-    def __init__(self, exclusive: bool) -> None:
-        self.exclusive = exclusive
-        self.names: list[Any] = []
+    @property
+    def names(self) -> list[Any]:
+        """The classes that have a head."""
+        return self.codebook.names[: self.n_heads]
 
-    def add(self, names: Sequence[Any]) -> None:
-        """Give each of these new classes a head."""
-        self.names += names
+    def expect(self, labels: Any, categories: Collection[Hashable] | None) -> None:
+        self.codebook.named = labels
 
-    def expect(self, categories: Collection[Hashable]) -> None:
-        """Hear which features are meant as categories."""
+    def grow(self, count: int) -> None:
+        """Have heads for so many classes, which is no fewer than now."""
+        self.n_heads = count
 
-    def unknown_share(self, x: Any) -> float | None:
-        return None
-
-    def knows(self, key: Hashable) -> bool:
-        """Whether a number has been learned under this name."""
-        return True
-
-    def scores(self, x: Any, kwargs: Mapping[str, Any]) -> np.ndarray:
+    def checked_score(self, x: Any, kwargs: Mapping[str, Any]) -> Any:
         """Changes nothing, and refuses whatever `teach` would."""
         raise NotImplementedError
 
-    def serve(self, x: Any, at: float | None, kwargs: Mapping[str, Any]) -> tuple[np.ndarray, Any]:
-        """The scores for a real decision, and plain data that `teach` gets back as `memo`."""
-        return self.scores(x, kwargs), None
+    def teach(self, x: Any, truth: Any, w: float, memo: Any, kwargs: Mapping[str, Any]) -> Any:
+        """If `bounded`, returns the scores from before, which lack any class that the event brings."""
+        codes = self.codebook.codes_within(truth, self.n_heads)
+        if codes is not None and w > 0:
+            return self.teach_codes(x, codes, w, memo, kwargs)
+        scores = self.checked_score(x, kwargs)  # Whatever refuses the event does so here.
+        if w > 0:
+            self.teach_codes(x, self._admit(truth), w, memo, kwargs)
+        return scores
 
-    def teach(self, x: Any, codes: np.ndarray, w: float, memo: Any, kwargs: Mapping[str, Any]) -> Any:
-        """Learn an event of these classes; `w` is above 0. If `vectorised`, returns the scores before."""
+    def _admit(self, truth: Truth) -> np.ndarray:
+        known = list(self.codebook.names)
+        codes = self.codebook.admit(truth)
+        try:
+            self.grow(max(self.codebook.needed(codes), self.n_heads))
+        except ValueError:  # There is no room for them.
+            self.codebook.restore(known)
+            raise
+        return np.array(codes, np.int64)
+
+    def teach_codes(self, x: Any, codes: np.ndarray, w: float, memo: Any, kwargs: Mapping[str, Any]) -> Any:
+        """Learn an event whose classes have heads, and whose weight is above 0."""
         raise NotImplementedError
 
-    def replay(self, replay: Replay, steps: Steps, *, only_looks: bool = False) -> None:
-        """If `vectorised`: add, serve and teach as the steps say, and fill in the rows' scores and widths."""
-        raise NotImplementedError
+    def score_rows(self, batch: Batch) -> np.ndarray:
+        """A row of scores for each."""
+        scores = [self.checked_score(x, {}) for x in batch.events()]
+        return np.array(scores, np.float32).reshape(len(batch), self.n_heads)
 
-    def export(self) -> dict[str, Any]:
-        return {}
+    def replay(self, replay: Replay) -> None:
+        events = list(replay.rows.events())
+        memos = replay.memo("model")
+        for row, actions, truth, weight in replay.steps:
+            if actions & SERVE:
+                scores, memos[row] = self.serve(events[row], replay.time_of(row), {})
+                put_scores(replay, slice(row, row + 1), np.asarray(scores)[None])
+            if actions & TEACH_MODEL:
+                self.teach(events[row], truth, weight, memos[row], {})
 
-    def restore(self, names: Sequence[Any], learned: Mapping[str, Any]) -> None:
-        self.names[:] = names
+    def export_state(self) -> dict[str, Any]:
+        return {"n_heads": self.n_heads}
+
+    def restore_state(self, learned: Mapping[str, Any]) -> None:
+        """The codebook must have been restored first."""
+        self.n_heads = self._saved_count(learned)
+
+    def _saved_count(self, learned: Mapping[str, Any]) -> int:
+        count = learned["n_heads"]
+        if not (type(count) is int and 0 <= count <= len(self.codebook.names)):
+            raise ValueError("the saved state is damaged: its classes and their models do not match")
+        return count
 
     @contextlib.contextmanager
     def undone_on_error(self) -> Iterator[None]:
-        names, learned = list(self.names), self.export()
+        names = list(self.codebook.names)
+        learned = self.export_state()
         try:
             yield
         except BaseException:
-            self.restore(names, learned)
+            self.codebook.restore(names)
+            self.restore_state(learned)
             raise
+
+
+def put_scores(replay: Replay, rows: slice, scores: np.ndarray) -> None:
+    """Note the scores of some rows of a replay."""
+    replay.put("scores", rows, scores)
+    replay.memo("widths", np.int64)[rows] = scores.shape[1]
