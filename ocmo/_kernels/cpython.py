@@ -19,7 +19,12 @@ from ocmo._kernels.steps import JIT, OBJECT
 READS_OBJECTS = JIT and sys.implementation.name == "cpython" and object.__basicsize__ == struct.calcsize("nP")
 
 # Bits of a type's flags.
-TEXT, DICT = 1 << 28, 1 << 29
+TEXT = 1 << 28
+DICT = 1 << 29
+
+# Where an object keeps these, in words. Its reference count comes first.
+_TYPE_WORD = 1
+_FLOAT_VALUE_WORD = 2
 
 
 def _function(name: str, result: Any, *arguments: Any) -> Any:
@@ -47,9 +52,10 @@ def _call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
 
 
 def _is_null(typing_context: Any, pointer: Any) -> Any:
-    return types.boolean(pointer), lambda context, builder, _, arguments: cgutils.is_null(
-        builder, arguments[0]
-    )
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return cgutils.is_null(builder, arguments[0])
+
+    return types.boolean(pointer), generate
 
 
 def _is_none(typing_context: Any, value: Any) -> Any:
@@ -62,7 +68,7 @@ def _is_none(typing_context: Any, value: Any) -> Any:
 def _type_of(typing_context: Any, value: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         header = builder.bitcast(arguments[0], cgutils.voidptr_t.as_pointer())
-        return builder.load(builder.gep(header, [cgutils.int32_t(1)]))  # After the reference count.
+        return builder.load(builder.gep(header, [cgutils.int32_t(_TYPE_WORD)]))
 
     return OBJECT(OBJECT), generate
 
@@ -70,7 +76,7 @@ def _type_of(typing_context: Any, value: Any) -> Any:
 def _float_value(typing_context: Any, value: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         header = builder.bitcast(arguments[0], cgutils.voidptr_t.as_pointer())
-        after_header = builder.gep(header, [cgutils.int32_t(2)])
+        after_header = builder.gep(header, [cgutils.int32_t(_FLOAT_VALUE_WORD)])
         return builder.load(builder.bitcast(after_header, ir.DoubleType().as_pointer()))
 
     return types.float64(OBJECT), generate
@@ -91,9 +97,10 @@ def _next_item(typing_context: Any, mapping: Any, cursor: Any) -> Any:
     """Whether the dict has another item, the cursor after it, and its key and value."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        given_mapping, given_cursor = arguments
         null = cgutils.voidptr_t(None)
-        cells = [cgutils.alloca_once_value(builder, value) for value in (arguments[1], null, null)]
-        found = _call(builder, "PyDict_Next", cgutils.int32_t, arguments[0], *cells)
+        cells = [cgutils.alloca_once_value(builder, value) for value in (given_cursor, null, null)]
+        found = _call(builder, "PyDict_Next", cgutils.int32_t, given_mapping, *cells)
         results = [cgutils.is_not_null(builder, found), *map(builder.load, cells)]
         return context.make_tuple(builder, signature.return_type, results)
 

@@ -8,6 +8,7 @@ names the fault or rewrites the event in types that it can.
 from __future__ import annotations
 
 import math
+from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
@@ -20,7 +21,10 @@ from ocmo._kernels.intrinsics import prefetch, prefetch_address, uint64, vector_
 MAX_VALUE = 1e100
 
 # What reading gives instead of a slot or a count. SUSPICIOUS is unseen in a way that hints at a mistake.
-UNSEEN, UNREADABLE, SUSPICIOUS, SAMPLED = -1, -2, -3, -4
+UNSEEN = -1
+UNREADABLE = -2
+SUSPICIOUS = -3
+SAMPLED = -4
 # An event is strange if no more than one in this many of its features is known.
 FEW_KNOWN = 5
 # Of the events learned that hold strings, all of the first are SAMPLED, and then one in this many.
@@ -28,6 +32,9 @@ SAMPLE_PERIOD = 256
 
 # With more features than this, their keys and rows are unlikely to be in the cache.
 CACHED_FEATURES = 4096
+
+# A plain tuple, which `event_layout` describes.
+Layout = tuple[np.ndarray, dict[Hashable, int], dict[Hashable, dict[str, int]], int, bool, np.ndarray]
 
 
 @step
@@ -67,7 +74,7 @@ def _look_up(slots: Any, key: Any) -> int:
 
 
 @step
-def _place_among(recent: np.ndarray, key: Any) -> tuple[Any, int]:
+def _place_among(recent: np.ndarray, key: Any) -> tuple[np.uint64, int]:
     """Where a string's hash and slot would be kept, and that hash; or 0 for any other key.
 
     In a large dict a lookup waits for memory three times in turn. This waits once, and can do so ahead.
@@ -78,7 +85,7 @@ def _place_among(recent: np.ndarray, key: Any) -> tuple[Any, int]:
 
 
 @step
-def _slot(layout: Any, key: Any, value: Any, is_category: bool) -> int:
+def _slot(layout: Layout, key: Any, value: Any, is_category: bool) -> int:
     _, named, categories, n_direct, hashed, recent = layout
     if hashed:
         return _hashed_slot(key, value, is_category, n_direct)
@@ -99,12 +106,13 @@ def _slot(layout: Any, key: Any, value: Any, is_category: bool) -> int:
         return recent[place + uint64(1)]
     slot = _look_up(named, key)
     if bits != 0 and slot >= 0:
-        recent[place], recent[place + uint64(1)] = bits, slot
+        recent[place] = bits
+        recent[place + uint64(1)] = slot
     return SUSPICIOUS if slot == UNSEEN and not cpython.is_null(cpython.dict_get(categories, key)) else slot
 
 
 @step
-def _read_item(layout: Any, key: Any, value: Any) -> tuple[int, float]:
+def _read_item(layout: Layout, key: Any, value: Any) -> tuple[int, float]:
     """A feature's slot and number. The number is NaN if the feature is missing."""
     if cpython.is_none(value):
         return 0, math.nan
@@ -123,14 +131,16 @@ def event_size(x: Any) -> int:
 @step
 def _fetch_items(x: Any, recent: np.ndarray) -> None:
     """Start loading every key and value, and then the keys' slots, so that the waits for them overlap."""
-    for turn in range(1 + (len(recent) > 1)):
+    found, cursor, key, value = cpython.next_item(x, 0)
+    while found:
+        prefetch_address(key)
+        prefetch_address(value)
+        found, cursor, key, value = cpython.next_item(x, cursor)
+    if len(recent) > 1:
         found, cursor, key, value = cpython.next_item(x, 0)
         while found:
-            if turn == 0:
-                prefetch_address(key)
-                prefetch_address(value)
-            else:
-                prefetch(recent, _place_among(recent, key)[0])
+            place, _ = _place_among(recent, key)
+            prefetch(recent, place)
             found, cursor, key, value = cpython.next_item(x, cursor)
 
 
@@ -143,15 +153,26 @@ def _is_blank(table: np.ndarray, slot: int) -> bool:
 
 @step
 def read_event(
-    x: Any, layout: Any, learning: bool, is_first_pass: bool, seen: int, slots: np.ndarray, values: np.ndarray
+    x: Any,
+    layout: Layout,
+    learning: bool,
+    is_first_pass: bool,
+    seen: int,
+    slots: np.ndarray,
+    values: np.ndarray,
 ) -> int:
     """Fill `slots` and `values` from the dict `x`. Returns how many, or why Python must look first."""
-    count, cursor, unseen, blank, mistyped, has_text = 0, 0, 0, 0, False, False
-    table = layout[0]
+    count = 0
+    cursor = 0
+    unseen = 0
+    blank = 0
+    mistyped = False
+    has_text = False
+    table, _named, _categories, _n_direct, hashed, recent = layout
     is_sampled = is_first_pass and learning and (seen < SAMPLE_PERIOD or seen % SAMPLE_PERIOD == 0)
     is_large = len(table) > CACHED_FEATURES
     if is_large and not learning:  # An event that is being learned has usually just been scored.
-        _fetch_items(x, layout[5])
+        _fetch_items(x, recent)
     for _ in range(min(len(slots), len(values))):
         found, cursor, key, value = cpython.next_item(x, cursor)
         if not found:
@@ -171,18 +192,22 @@ def read_event(
             return UNREADABLE
         if number == number:
             # An unseen feature keeps its place, so that sums round as they would with a weight of zero.
-            slots[count], values[count] = slot, number
+            slots[count] = slot
+            values[count] = number
             count += 1
             if slot < 0:
-                unseen, mistyped = unseen + 1, mistyped | (slot == SUSPICIOUS)
+                unseen = unseen + 1
+                mistyped = mistyped | (slot == SUSPICIOUS)
             elif is_large:
                 prefetch(table, uint64(slot))
-    if is_first_pass and layout[4] and not learning:  # With hashing every feature has a slot.
+    if is_first_pass and hashed and not learning:  # With hashing every feature has a slot.
         for k in range(count):
             blank += _is_blank(table, slots[k])
     if is_first_pass and count > 0 and (mistyped or FEW_KNOWN * (count - unseen - blank) <= count):
         return SUSPICIOUS
-    return SAMPLED if has_text else UNSEEN if unseen and learning else count
+    if has_text:
+        return SAMPLED
+    return UNSEEN if unseen and learning else count
 
 
 def event_layout(row_type: np.dtype[Any]) -> tuple[Any, ...]:

@@ -11,13 +11,16 @@ import numpy as np
 from ocmo._kernels import kernel, step
 
 _MASK = 0xFFFFFFFF
-_FNV_OFFSET, _FNV_PRIME = 2166136261, 16777619
+_MIXER = 0x45D9F3B  # An odd multiplier that spreads each bit over the others.
+# The constants of 32-bit FNV-1a.
+_FNV_OFFSET = 2166136261
+_FNV_PRIME = 16777619
 
 
 @step
 def mix(bits: int) -> int:
-    bits = ((bits >> 16) ^ bits) * 0x45D9F3B & _MASK
-    bits = ((bits >> 16) ^ bits) * 0x45D9F3B & _MASK
+    bits = ((bits >> 16) ^ bits) * _MIXER & _MASK
+    bits = ((bits >> 16) ^ bits) * _MIXER & _MASK
     return (bits >> 16) ^ bits
 
 
@@ -27,7 +30,7 @@ def hash_column(column: int) -> int:
 
 
 @step
-def hash_bytes(text: Any) -> int:
+def hash_bytes(text: bytes | np.ndarray) -> int:
     bits = _FNV_OFFSET
     for position in range(len(text)):
         bits = (bits ^ text[position]) * _FNV_PRIME & _MASK
@@ -53,9 +56,9 @@ def as_column(key: Hashable) -> int | None:
 def hash_feature(key: Hashable, category: str | None = None) -> int:
     column = as_column(key)
     key_hash = hash_bytes(stable_text(key).encode()) if column is None else hash_column(column)
-    return (
-        key_hash if category is None else hash_category(key_hash, hash_bytes(stable_text(category).encode()))
-    )
+    if category is None:
+        return key_hash
+    return hash_category(key_hash, hash_bytes(stable_text(category).encode()))
 
 
 def stable_text(key: Any) -> str:

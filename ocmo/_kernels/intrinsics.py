@@ -14,7 +14,12 @@ from numba.extending import intrinsic
 
 from ocmo._kernels.steps import JIT
 
-_READ, _KEEP_IN_ALL_CACHES, _DATA = 0, 3, 1
+# The arguments of LLVM's prefetch.
+_READ = 0
+_KEEP_IN_ALL_CACHES = 3
+_DATA = 1
+
+# From tp, fp, fn and tn to a number.
 CountsFunction = ctypes.CFUNCTYPE(*[ctypes.c_double] * 5)
 
 
@@ -28,17 +33,20 @@ def _emit_prefetch(context: Any, builder: Any, address: Any) -> Any:
 
 def _prefetch_address(typing_context: Any, address: Any) -> Any:
     """Start loading what a pointer points at. Never faults."""
-    return types.void(address), lambda context, builder, _, arguments: _emit_prefetch(
-        context, builder, arguments[0]
-    )
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return _emit_prefetch(context, builder, arguments[0])
+
+    return types.void(address), generate
 
 
 def _prefetch(typing_context: Any, array: Any, position: Any) -> Any:
     """Start loading `array[position]` into the cache. Never faults."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        data = context.make_array(array)(context, builder, arguments[0]).data
-        return _emit_prefetch(context, builder, builder.gep(data, [arguments[1]]))
+        given_array, index = arguments
+        data = context.make_array(array)(context, builder, given_array).data
+        return _emit_prefetch(context, builder, builder.gep(data, [index]))
 
     return types.void(array, types.uintp), generate
 
@@ -47,8 +55,9 @@ def _call_with_counts(typing_context: Any, address: Any, tp: Any, fp: Any, fn: A
     """Call the C function of four doubles at `address`."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        function, *counts = arguments
         shape = ir.FunctionType(ir.DoubleType(), [ir.DoubleType()] * 4)
-        return builder.call(builder.inttoptr(arguments[0], shape.as_pointer()), arguments[1:])
+        return builder.call(builder.inttoptr(function, shape.as_pointer()), counts)
 
     return types.float64(types.int64, *[types.float64] * 4), generate
 
@@ -58,13 +67,12 @@ def _vector_at(typing_context: Any, address: Any, skip: Any, length: Any, dtype:
     vector_type = types.Array(dtype.instance_type, 1, "C")
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        start, skipped, count, _ = arguments
         item = context.get_data_type(vector_type.dtype)
         size = cgutils.intp_t(context.get_abi_sizeof(item))
-        data = builder.gep(builder.bitcast(arguments[0], item.as_pointer()), [arguments[1]])
+        data = builder.gep(builder.bitcast(start, item.as_pointer()), [skipped])
         vector = context.make_array(vector_type)(context, builder)
-        context.populate_array(
-            vector, data=data, shape=[arguments[2]], strides=[size], itemsize=size, meminfo=None
-        )
+        context.populate_array(vector, data=data, shape=[count], strides=[size], itemsize=size, meminfo=None)
         return vector._getvalue()
 
     return vector_type(types.voidptr, types.intp, types.intp, dtype), generate

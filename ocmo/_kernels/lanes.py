@@ -29,7 +29,8 @@ _ITEMS = {types.uint8: ir.IntType(8), types.float32: ir.FloatType(), types.float
 
 class _LanesType(types.Type):
     def __init__(self, dtype: Any, count: int) -> None:
-        self.dtype, self.count = dtype, count
+        self.dtype = dtype
+        self.count = count
         super().__init__(f"lanes({dtype}, {count})")
 
     def machine_type(self) -> Any:
@@ -78,9 +79,10 @@ def _part(typing_context: Any, field: Any, position: Any, length: Any) -> Any:
     part = types.NestedArray(field.dtype, (size,))
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        given_field, wanted, _ = arguments
         last = cgutils.intp_t(field.nitems // size - 1)
-        index = builder.select(builder.icmp_unsigned("<", arguments[1], last), arguments[1], last)
-        whole = context.make_array(field)(context, builder, arguments[0])
+        index = builder.select(builder.icmp_unsigned("<", wanted, last), wanted, last)
+        whole = context.make_array(field)(context, builder, given_field)
         data = builder.gep(whole.data, [builder.mul(index, cgutils.intp_t(size))])
         view = context.make_array(part)(context, builder)
         context.populate_array(
@@ -103,11 +105,10 @@ def _python_part(field: np.ndarray, position: int, length: int) -> np.ndarray:
 
 def _every_other(first: int) -> Any:
     def pick(typing_context: Any, lanes: Any) -> Any:
-        return _LanesType(lanes.dtype, lanes.count // 2)(
-            lanes
-        ), lambda context, builder, _, arguments: _shuffled(
-            builder, arguments[0], range(first, lanes.count, 2)
-        )
+        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            return _shuffled(builder, arguments[0], range(first, lanes.count, 2))
+
+        return _LanesType(lanes.dtype, lanes.count // 2)(lanes), generate
 
     return machine(pick, lambda lanes: lanes[first::2])
 
@@ -123,8 +124,9 @@ def _store(typing_context: Any, field: Any, value: Any) -> Any:
     """Write lanes to a field, rounded to its precision."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        vector = _converted(context, builder, arguments[1], value, _lanes_of(field))
-        builder.store(vector, _address(context, builder, field, arguments[0]), align=1)
+        given_field, given_value = arguments
+        vector = _converted(context, builder, given_value, value, _lanes_of(field))
+        builder.store(vector, _address(context, builder, field, given_field), align=1)
         return context.get_dummy_value()
 
     return (types.void(field, value), generate) if value.count == field.nitems else None
@@ -149,7 +151,8 @@ def _total(typing_context: Any, lanes: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         vector = arguments[0]
         while half := vector.type.count // 2:
-            low, high = (_shuffled(builder, vector, range(start, start + half)) for start in (0, half))
+            low = _shuffled(builder, vector, range(half))
+            high = _shuffled(builder, vector, range(half, 2 * half))
             vector = builder.fadd(low, high)
         return builder.extract_element(vector, cgutils.int32_t(0))
 
@@ -159,9 +162,11 @@ def _total(typing_context: Any, lanes: Any) -> Any:
 def _conversion(dtype: Any) -> Any:
     def convert(typing_context: Any, lanes: Any) -> Any:
         target = _LanesType(dtype, lanes.count)
-        return target(lanes), lambda context, builder, _, arguments: _converted(
-            context, builder, arguments[0], lanes, target
-        )
+
+        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            return _converted(context, builder, arguments[0], lanes, target)
+
+        return target(lanes), generate
 
     return machine(convert, lambda lanes: lanes.astype(dtype.name))
 
@@ -202,9 +207,11 @@ def _pairwise(twin: Any, emit: Emit) -> Any:
 
 
 def _by_kind(for_floats: Emit, for_bytes: Emit) -> Emit:
-    return lambda builder, a, b: (for_bytes if isinstance(a.type.element, ir.IntType) else for_floats)(
-        builder, a, b
-    )
+    def emit(builder: Any, a: Any, b: Any) -> Any:
+        chosen = for_bytes if isinstance(a.type.element, ir.IntType) else for_floats
+        return chosen(builder, a, b)
+
+    return emit
 
 
 def _comparison(symbol: str, twin: Any) -> Any:
@@ -229,7 +236,8 @@ _define(_by_kind(ir.IRBuilder.fmul, ir.IRBuilder.mul), operator.mul)
 _define(ir.IRBuilder.fdiv, operator.truediv)
 
 part = machine(_part, _python_part, takes_constants=True)
-evens, odds = _every_other(0), _every_other(1)
+evens = _every_other(0)
+odds = _every_other(1)
 load = machine(_load, np.array)
 store = machine(_store, np.copyto)
 constant = machine(_constant, np.array)

@@ -52,7 +52,8 @@ def register_step(function: Callable[..., Any], options: Mapping[str, Any]) -> N
     def compiled(argument_types: tuple[Any, ...]) -> Any:
         flags = cpu_target.options.parse_as_flags(compiler.Flags(), {**options, "nopython": True})
         flags.no_compile = flags.no_cpython_wrapper = True
-        typing, target = cpu_target.typing_context, cpu_target.target_context
+        typing = cpu_target.typing_context
+        target = cpu_target.target_context
         fragment = _Fragment(target.codegen(), function.__qualname__)
         with without_collections():
             return compiler.compile_extra(typing, target, function, argument_types, None, flags, {}, fragment)

@@ -9,12 +9,14 @@ from ocmo.metrics import formulas
 
 # Rewards are unbounded below. Points are first brought this near, so that their powers stay finite.
 _FARTHEST = 1e6
-_MAX_NEWTON_STEPS = 100
+_MAX_NEWTON_STEPS = 100  # Only a bound: the tolerance ends the search.
+_NEWTON_TOLERANCE = 1e-12  # Relative to the root.
 
 
 @step
 def _within_disc(a: float, b: float, radius: float) -> tuple[float, float]:
-    a, b = max(a, 0.0), max(b, 0.0)
+    a = max(a, 0.0)
+    b = max(b, 0.0)
     shrink = radius / max(math.sqrt(a * a + b * b), radius)
     return shrink * a, shrink * b
 
@@ -25,7 +27,8 @@ def _h_mean(high: float, low: float) -> tuple[float, float]:
     if high >= 2 or (low > 0 and math.sqrt(high) + math.sqrt(low) >= math.sqrt(2)):
         return _within_disc(high, low, 2.0)
     # The curve is (2 (1/2 + u)², 2 (1/2 - u)²), and is nearest where u³ + 3 p u = 2 q. Here p > 0.
-    p, q = (3 - high - low) / 12, (high - low) / 16
+    p = (3 - high - low) / 12
+    q = (high - low) / 16
     root = (q + math.sqrt(q * q + p * p * p)) ** (1 / 3)
     u = root - p / root
     return 2 * (0.5 + u) ** 2, 2 * (0.5 - u) ** 2
@@ -41,7 +44,7 @@ def _g_mean(high: float, low: float) -> tuple[float, float]:
     a = high + math.sqrt((a - high) ** 2 + (0.25 / a - low) ** 2)
     for _ in range(_MAX_NEWTON_STEPS):
         fall = (16 * a**3 * (a - high) + 4 * low * a - 1) / (16 * a * a * (4 * a - 3 * high) + 4 * low)
-        if not fall > 1e-12 * a:
+        if not fall > _NEWTON_TOLERANCE * a:
             break
         a -= fall
     return a, 0.25 / a

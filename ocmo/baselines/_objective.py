@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, Protocol
 
+from ocmo.base import Metric
 from ocmo.base.labels import Labels
 from ocmo.common.checks import agreed
 from ocmo.metrics import formulas
@@ -17,7 +18,15 @@ CONCAVE_MEANS = {
 }
 
 
-def require_metric(baseline: Any, supported: dict[int, str]) -> None:
+class Baseline(Protocol):
+    @property
+    def metric(self) -> Metric: ...
+
+    @property
+    def pos_label(self) -> Any: ...
+
+
+def require_metric(baseline: Baseline, supported: dict[int, str]) -> None:
     if baseline.metric.code not in supported:
         *first, last = supported.values()
         raise ValueError(
@@ -26,7 +35,7 @@ def require_metric(baseline: Any, supported: dict[int, str]) -> None:
         )
 
 
-def first_labels(baseline: Any) -> Labels:
+def first_labels(baseline: Baseline) -> Labels:
     """Either `pos_label` or the metric's `pos_val` may name the positive label."""
     named = {"pos_label": baseline.pos_label, "the metric": baseline.metric.pos_val}
     return Labels(agreed(type(baseline).__name__, named))

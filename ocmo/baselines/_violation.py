@@ -7,32 +7,40 @@ each class. That leaves a search of the grid of counts, which the shape of the m
 from __future__ import annotations
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ocmo._kernels import kernel, step
 from ocmo.metrics import formulas
 
-# The metric's code and beta², then what missing all but the top `tp` positives adds to the
-# violation, and what the top `fp` negatives add.
-Grid = tuple[int, float, np.ndarray, np.ndarray]
+
+class Grid(NamedTuple):
+    """A metric, and what each count of true and of false positives adds to the violation."""
+
+    code: int
+    beta_squared: float
+    by_tp: np.ndarray  # For missing all but the top `tp` positives.
+    by_fp: np.ndarray  # For alerting on the top `fp` negatives.
 
 
 @step
 def _violation(grid: Grid, tp: int, fp: int) -> float:
     code, beta_squared, by_tp, by_fp = grid
-    fn, tn = len(by_tp) - 1.0 - tp, len(by_fp) - 1.0 - fp
+    fn = len(by_tp) - 1.0 - tp
+    tn = len(by_fp) - 1.0 - fp
     return 1 - formulas.value(code, beta_squared, 0.0, float(tp), float(fp), fn, tn) + by_tp[tp] + by_fp[fp]
 
 
 @step
 def _scan(grid: Grid, tp: int, low: int, high: int) -> int:
-    best, most = low, -math.inf
+    best = low
+    most = -math.inf
     for fp in range(low, high + 1):
         violation = _violation(grid, tp, fp)
         if violation > most:
-            best, most = fp, violation
+            best = fp
+            most = violation
     return best
 
 
@@ -50,7 +58,8 @@ def _bisect(grid: Grid, tp: int, low: int, high: int) -> int:
 @kernel
 def _search(grid: Grid, best_fp: np.ndarray) -> tuple[int, int]:
     code, beta_squared, by_tp, by_fp = grid
-    positives, negatives = min(len(by_tp), len(best_fp)) - 1, len(by_fp) - 1
+    positives = min(len(by_tp), len(best_fp)) - 1
+    negatives = len(by_fp) - 1
     if positives < 0 or negatives < 0:
         return 0, 0
     if code == formulas.F_BETA and beta_squared < 1:  # The violation is concave in fp.
@@ -66,22 +75,25 @@ def _search(grid: Grid, best_fp: np.ndarray) -> tuple[int, int]:
                 high = best_fp[tp + stride] if tp + stride <= positives else negatives
                 best_fp[tp] = _scan(grid, tp, best_fp[tp - stride], high)
             stride //= 2
-    best, most = 0, -math.inf
+    best = 0
+    most = -math.inf
     for tp in range(positives + 1):
         violation = _violation(grid, tp, best_fp[tp])
         if violation > most:
-            best, most = tp, violation
+            best = tp
+            most = violation
     return best, best_fp[best]
 
 
 def most_violated(metric: Any, margins: np.ndarray, positive: np.ndarray) -> tuple[np.ndarray, float]:
     """The rows that the labelling gets wrong, and its loss: one minus its metric."""
     order = np.argsort(-margins)
-    positives, negatives = order[positive[order]], order[~positive[order]]
-    by_tp, by_fp = (
-        np.concatenate([[0.0], np.cumsum(margins[rows])]) / len(margins) for rows in (positives, negatives)
-    )
-    grid = metric.code, metric.parameters[0], by_tp - by_tp[-1], by_fp
+    positives = order[positive[order]]
+    negatives = order[~positive[order]]
+    by_tp = np.concatenate([[0.0], np.cumsum(margins[positives])]) / len(margins)
+    by_fp = np.concatenate([[0.0], np.cumsum(margins[negatives])]) / len(margins)
+    beta_squared, _ = metric.parameters
+    grid = Grid(metric.code, beta_squared, by_tp - by_tp[-1], by_fp)
     tp, fp = _search(grid, np.empty(len(by_tp), dtype=np.int64))
     loss = 1 - metric.value(tp, fp, len(positives) - tp, len(negatives) - fp)
     return np.concatenate([positives[tp:], negatives[:fp]]), loss

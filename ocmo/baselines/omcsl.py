@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ocmo._kernels import Record, lanes, step
-from ocmo._kernels.access import row_length, slot_at, value_at
+from ocmo._kernels.access import Slots, row_length, slot_at, value_at
 from ocmo._kernels.hashing import hash_category, hash_column
 from ocmo._kernels.lanes import Lanes
 from ocmo._kernels.records import doubles
@@ -20,12 +20,14 @@ from ocmo.metrics.names import MetricLike
 
 _LEARNERS = 10
 _EACH = (_LEARNERS,)
+_HASH_RANGE = 2**32
 
 
 @step
 def _drawn(state: Record) -> int:
     """Who answers now. The draw is a hash of the seed and the event count, so asking changes nothing."""
-    merits, best = state.merits, 0
+    merits = state.merits
+    best = 0
     for learner in range(1, _LEARNERS):
         if merits[learner] > merits[best]:
             best = learner
@@ -34,7 +36,7 @@ def _drawn(state: Record) -> int:
     total = 0.0
     for learner in range(_LEARNERS):
         total += math.exp(state.gamma * (merits[learner] - merits[best]))
-    left = total * hash_category(hash_column(state.seed), hash_column(state.events)) / 2**32
+    left = total * hash_category(hash_column(state.seed), hash_column(state.events)) / _HASH_RANGE
     for learner in range(_LEARNERS):
         left -= math.exp(state.gamma * (merits[learner] - merits[best]))
         if left < 0:
@@ -43,7 +45,7 @@ def _drawn(state: Record) -> int:
 
 
 @step
-def _score(state: Record, table: np.ndarray, slots: Any, values: np.ndarray) -> float:
+def _score(state: Record, table: np.ndarray, slots: Slots, values: np.ndarray) -> float:
     learner = _drawn(state)
     margin = state.intercepts[learner]
     for k in range(row_length(table, slots, values)):
@@ -52,7 +54,7 @@ def _score(state: Record, table: np.ndarray, slots: Any, values: np.ndarray) -> 
 
 
 @step
-def _margins(state: Record, table: np.ndarray, slots: Any, values: np.ndarray) -> Lanes:
+def _margins(state: Record, table: np.ndarray, slots: Slots, values: np.ndarray) -> Lanes:
     margins = lanes.load(state.intercepts)
     for k in range(row_length(table, slots, values)):
         margins += lanes.load(table[slot_at(table, slots, k)].weights) * value_at(values, k)
@@ -68,27 +70,30 @@ def _judge(state: Record, margins: Lanes, positive: bool, weight: float) -> None
     else:
         lanes.store(state.fp, lanes.load(state.fp) + alerts)
     for learner in range(_LEARNERS):
-        tp, fp, fn = state.tp[learner], state.fp[learner], state.fn[learner]
+        tp = state.tp[learner]
+        fp = state.fp[learner]
+        fn = state.fn[learner]
         state.merits[learner] = formulas.value(state.code, state.beta_squared, 0.0, tp, fp, fn, 0.0)
 
 
 @step
 def _learn(
-    state: Record, table: np.ndarray, slots: Any, values: np.ndarray, positive: bool, weight: float
+    state: Record, table: np.ndarray, slots: Slots, values: np.ndarray, positive: bool, weight: float
 ) -> float:
     margins = _margins(state, table, slots, values)
     lanes.store(state.margins, margins)  # A single lane can be read only from memory.
     score = sigmoid(state.margins[_drawn(state)])
     _judge(state, margins, positive, weight)
     state.events += 1
-    sign, false_alarm = (1.0 if positive else -1.0), lanes.load(state.false_alarm_costs)
+    sign = 1.0 if positive else -1.0
+    false_alarm = lanes.load(state.false_alarm_costs)
     costs = 1.0 - false_alarm if positive else false_alarm
     rate = sign * weight * state.learning_rate / math.sqrt(max(state.events, 1))
-    pulls = rate * costs * lanes.above(1.0, sign * margins)
-    lanes.store(state.intercepts, lanes.load(state.intercepts) + pulls)
+    updates = rate * costs * lanes.above(1.0, sign * margins)
+    lanes.store(state.intercepts, lanes.load(state.intercepts) + updates)
     for k in range(row_length(table, slots, values)):
         weights = table[slot_at(table, slots, k)].weights
-        lanes.store(weights, lanes.load(weights) + pulls * value_at(values, k))
+        lanes.store(weights, lanes.load(weights) + updates * value_at(values, k))
     return score
 
 
@@ -165,7 +170,7 @@ class OMCSL(OnlineBaseline):
         self.gamma = gamma
         self.seed = seed
         super().__init__(metric, learning_rate, hash_bits, pos_label)
-        beta_squared = self.metric.parameters[0]
+        beta_squared, _ = self.metric.parameters
         costs = np.arange(1, _LEARNERS + 1) / ((_LEARNERS + 1) * (1 + beta_squared))
         self.set_fields(seed=self.seed, beta_squared=beta_squared, false_alarm_costs=costs)
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ocmo._kernels import Record, step
-from ocmo._kernels.access import row_length, slot_at, value_at
+from ocmo._kernels.access import Slots, row_length, slot_at, value_at
 from ocmo._kernels.records import doubles
 from ocmo.base.links import sigmoid
 from ocmo.baselines._duals import nearest_dual
@@ -20,20 +20,24 @@ from ocmo.metrics.names import MetricLike
 
 
 @step
-def _score(state: Record, table: np.ndarray, slots: Any, values: np.ndarray) -> float:
-    return sigmoid(margins(state, table, slots, values)[1] / max(state.events, 1.0))
+def _score(state: Record, table: np.ndarray, slots: Slots, values: np.ndarray) -> float:
+    _, summed = margins(state, table, slots, values)
+    return sigmoid(summed / max(state.events, 1.0))
 
 
 @step
-def _ascend(state: Record, table: np.ndarray, slots: Any, values: np.ndarray, pull: float) -> None:
-    raw_pull, scale_sum, growth = pull / state.scale, state.scale_sum, 0.0
+def _ascend(state: Record, table: np.ndarray, slots: Slots, values: np.ndarray, update: float) -> None:
+    raw_update = update / state.scale
+    scale_sum = state.scale_sum
+    growth = 0.0
     for k in range(row_length(table, slots, values)):
-        row, change = table[slot_at(table, slots, k)], raw_pull * value_at(values, k)
+        row = table[slot_at(table, slots, k)]
+        change = raw_update * value_at(values, k)
         growth += change * (2 * row.raw + change)
         row.raw += change
         row.offset -= scale_sum * change
-    state.squared_norm += state.scale**2 * growth + pull * (2 * state.intercept + pull)
-    state.intercept += pull
+    state.squared_norm += state.scale**2 * growth + update * (2 * state.intercept + update)
+    state.intercept += update
 
 
 @step
@@ -43,15 +47,16 @@ def _project(state: Record, table: np.ndarray) -> None:
     if state.squared_norm < math.inf:
         shrink = state.radius / math.sqrt(state.squared_norm)
         state.squared_norm = state.radius**2
-    else:
-        shrink = state.squared_norm = 0.0  # After an overflow, start again.
+    else:  # After an overflow, start again.
+        shrink = 0.0
+        state.squared_norm = 0.0
     state.scale *= shrink
     state.intercept *= shrink
     fold_small_scale(state, table)
 
 
 @step
-def _reweigh(state: Record, positive: bool, reward: float) -> None:
+def _update_duals(state: Record, positive: bool, reward: float) -> None:
     """Descend on the class weights: a class that earns more gets less."""
     drift = 0.0
     if state.code == formulas.Q_MEAN:
@@ -68,7 +73,7 @@ def _reweigh(state: Record, positive: bool, reward: float) -> None:
 
 @step
 def _learn(
-    state: Record, table: np.ndarray, slots: Any, values: np.ndarray, positive: bool, weight: float
+    state: Record, table: np.ndarray, slots: Slots, values: np.ndarray, positive: bool, weight: float
 ) -> float:
     latest, summed = margins(state, table, slots, values)
     averaged = summed / max(state.events, 1.0)
@@ -76,7 +81,8 @@ def _learn(
     state.positives += weight * positive
     state.negatives += weight * (not positive)
     share = ((state.positives if positive else state.negatives) + 1) / (state.positives + state.negatives + 2)
-    sign, importance = (1.0 if positive else -1.0), weight / share
+    sign = 1.0 if positive else -1.0
+    importance = weight / share
     reward = 1.0
     if sign * latest < 1:
         reward = sign * latest
@@ -84,7 +90,7 @@ def _learn(
         rate = state.learning_rate / math.sqrt(state.events)
         _ascend(state, table, slots, values, sign * rate * dual * importance)
     _project(state, table)
-    _reweigh(state, positive, importance * reward)
+    _update_duals(state, positive, importance * reward)
     state.scale_sum += state.scale
     state.intercept_sum += state.intercept
     return sigmoid(averaged)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ocmo._kernels import Record, step
-from ocmo._kernels.access import row_length, slot_at, value_at
+from ocmo._kernels.access import Slots, row_length, slot_at, value_at
 from ocmo._kernels.records import doubles
 from ocmo.base.links import sigmoid
 from ocmo.baselines._objective import F_MEASURES
@@ -18,7 +18,7 @@ from ocmo.metrics.names import MetricLike
 
 
 @step
-def _margin(state: Record, table: np.ndarray, slots: Any, values: np.ndarray) -> float:
+def _margin(state: Record, table: np.ndarray, slots: Slots, values: np.ndarray) -> float:
     margin = state.intercept
     for k in range(row_length(table, slots, values)):
         margin += table[slot_at(table, slots, k)].weight * value_at(values, k)
@@ -26,7 +26,7 @@ def _margin(state: Record, table: np.ndarray, slots: Any, values: np.ndarray) ->
 
 
 @step
-def _score(state: Record, table: np.ndarray, slots: Any, values: np.ndarray) -> float:
+def _score(state: Record, table: np.ndarray, slots: Slots, values: np.ndarray) -> float:
     return sigmoid(_margin(state, table, slots, values))
 
 
@@ -43,13 +43,16 @@ def _cost(state: Record, positive: bool) -> float:
 def _end_round(state: Record) -> None:
     if state.tp + state.fn > 0:
         state.level = formulas.value(state.code, state.beta_squared, 0.0, state.tp, state.fp, state.fn, 0.0)
-    state.tp = state.fp = state.fn = state.round_events = 0.0
+    state.tp = 0.0
+    state.fp = 0.0
+    state.fn = 0.0
+    state.round_events = 0.0
     state.stage_length *= 2
 
 
 @step
 def _learn(
-    state: Record, table: np.ndarray, slots: Any, values: np.ndarray, positive: bool, weight: float
+    state: Record, table: np.ndarray, slots: Slots, values: np.ndarray, positive: bool, weight: float
 ) -> float:
     margin = _margin(state, table, slots, values)
     state.round_events += 1
@@ -57,10 +60,10 @@ def _learn(
         state.steps += 1
         sign = 1.0 if positive else -1.0
         if sign * margin < 1:
-            pull = sign * weight * _cost(state, positive) * state.learning_rate / math.sqrt(state.steps)
-            state.intercept += pull
+            update = sign * weight * _cost(state, positive) * state.learning_rate / math.sqrt(state.steps)
+            state.intercept += update
             for k in range(row_length(table, slots, values)):
-                table[slot_at(table, slots, k)].weight += pull * value_at(values, k)
+                table[slot_at(table, slots, k)].weight += update * value_at(values, k)
     else:
         alert = margin > 0
         state.tp += weight * (alert & positive)
@@ -130,4 +133,5 @@ class STAMP(OnlineBaseline):
     ) -> None:
         self.first_stage = first_stage
         super().__init__(metric, learning_rate, hash_bits, pos_label)
-        self.set_fields(stage_length=self.first_stage, beta_squared=self.metric.parameters[0])
+        beta_squared, _ = self.metric.parameters
+        self.set_fields(stage_length=self.first_stage, beta_squared=beta_squared)

@@ -17,6 +17,8 @@ from ocmo.common.checks import HASHABLE, Setting, integer, number
 from ocmo.metrics import formulas
 from ocmo.metrics.names import METRIC, MetricLike
 
+# The dual is solved this much more finely than the whole, so that its error does not decide the end.
+_DUAL_FINENESS = 10
 _METRICS = {
     **F_MEASURES,
     **CONCAVE_MEANS,
@@ -35,7 +37,8 @@ def _checked_matrix(X: Any) -> Any:
         if isinstance(batch, Dense):
             row, column = divmod(first, values.shape[1])
         else:
-            row, column = int(np.searchsorted(batch.starts, first, side="right")) - 1, batch.columns[first]
+            row = int(np.searchsorted(batch.starts, first, side="right")) - 1
+            column = batch.columns[first]
         raise ValueError(f"feature {column} is NaN in row {row}: SVMPerf takes no missing values")
     if isinstance(batch, Dense):
         return values
@@ -115,7 +118,8 @@ class SVMPerf(Stateful):
         self.pos_label = pos_label
         self.labels = first_labels(self)
         self.weights: np.ndarray | None = None
-        self.intercept, self.rounds = 0.0, 0
+        self.intercept = 0.0
+        self.rounds = 0
         self._columns: list[str] | None = None
 
     def fit(self, X: Any, y: Any) -> Self:
@@ -127,7 +131,9 @@ class SVMPerf(Stateful):
         if positive.all() or not positive.any():
             raise ValueError(f"y has one class only, {labels.pair[bool(positive[0])]!r}: SVMPerf needs both")
         weights, self.rounds = self._solve(matrix, positive)
-        self.weights, self.intercept, self.labels = weights[:-1], float(weights[-1]), labels
+        self.weights = weights[:-1]
+        self.intercept = float(weights[-1])
+        self.labels = labels
         self._columns = _column_names(X)
         return self
 
@@ -138,12 +144,13 @@ class SVMPerf(Stateful):
         for rounds in range(self.max_rounds + 1):
             margins = matrix @ cuts.weights[:-1] + cuts.weights[-1]
             wrong, loss = most_violated(self.metric, margins, positive)
-            pulls = np.zeros(len(signs))
-            pulls[wrong] = signs[wrong]
-            if loss - pulls @ margins <= cuts.slack() + self.tolerance:
+            coefficients = np.zeros(len(signs))
+            coefficients[wrong] = signs[wrong]
+            if loss - coefficients @ margins <= cuts.slack() + self.tolerance:
                 return cuts.weights, rounds
             if rounds < self.max_rounds:
-                cuts.add(np.append(matrix.T @ pulls, pulls.sum()), loss, self.tolerance / 10)
+                normal = np.append(matrix.T @ coefficients, coefficients.sum())
+                cuts.add(normal, loss, self.tolerance / _DUAL_FINENESS)
         warnings.warn(
             f"SVMPerf did not converge in {self.max_rounds} rounds: scale the features, lower C or raise "
             "max_rounds",
@@ -178,7 +185,8 @@ class SVMPerf(Stateful):
         }
 
     def restore_state(self, learned: Mapping[str, Any]) -> None:
-        double, weights = np.dtype(np.float64), learned["weights"]
+        double = np.dtype(np.float64)
+        weights = learned["weights"]
         if weights is not None:
             weights = checked_array("weights", weights, (np.size(weights),), double).astype(double)
         intercept = float(checked_array("intercept", learned["intercept"], (), double))
@@ -187,4 +195,7 @@ class SVMPerf(Stateful):
         if columns is not None and not (isinstance(columns, list) and len(columns) == np.size(weights)):
             raise ValueError("the saved state is damaged: columns must list a name for each weight")
         self.labels = self.labels.restored(learned["labels"])
-        self.weights, self.intercept, self.rounds, self._columns = weights, intercept, rounds, columns
+        self.weights = weights
+        self.intercept = intercept
+        self.rounds = rounds
+        self._columns = columns

@@ -15,17 +15,21 @@ _ROUNDING = 1e-12
 
 
 @kernel
-def _evaluate(code: int, a: float, b: float, tp: Any, fp: Any, values: Any, feasible: Any) -> None:
+def _evaluate(
+    code: int, a: float, b: float, tp: np.ndarray, fp: np.ndarray, values: np.ndarray, feasible: np.ndarray
+) -> None:
     count = min(len(tp), len(fp), len(values), len(feasible))
     for cut in range(count):
-        fn, tn = tp[count - 1] - tp[cut], fp[count - 1] - fp[cut]
+        fn = tp[count - 1] - tp[cut]
+        tn = fp[count - 1] - fp[cut]
         values[cut] = value(code, a, b, tp[cut], fp[cut], fn, tn)
         feasible[cut] = not is_goal(code) or slack(code, a, tp[cut], fp[cut], fn, tn) >= -_ROUNDING
 
 
 def evaluate_cuts(metric: Any, tp: np.ndarray, fp: np.ndarray) -> tuple[np.ndarray, int]:
     """The metric at cuts that alert on ever more, the last on everything, and the best of them."""
-    values, feasible = np.empty(len(tp)), np.ones(len(tp), dtype=bool)
+    values = np.empty(len(tp))
+    feasible = np.ones(len(tp), dtype=bool)
     if metric.code is None:
         matrices = np.column_stack([tp, fp, tp[-1] - tp, fp[-1] - fp]).tolist()
         values[:] = [metric.at(*cells) for cells in matrices]
@@ -40,16 +44,28 @@ def evaluate_cuts(metric: Any, tp: np.ndarray, fp: np.ndarray) -> tuple[np.ndarr
 
 
 @kernel
-def _accumulate(order: Any, scores: Any, positives: Any, weights: Any, tp: Any, fp: Any, lowest: Any) -> int:
+def _accumulate(
+    order: np.ndarray,
+    scores: np.ndarray,
+    positives: np.ndarray,
+    weights: np.ndarray,
+    tp: np.ndarray,
+    fp: np.ndarray,
+    lowest: np.ndarray,
+) -> int:
     """For each cut from no alert on: tp, fp and the lowest score alerted. Returns how many cuts."""
-    cut, n_rows = 0, min(len(scores), len(positives), len(weights))
-    alerted_positives = alerted_negatives = 0.0
+    cut = 0
+    n_rows = min(len(scores), len(positives), len(weights))
+    alerted_positives = 0.0
+    alerted_negatives = 0.0
     for rank in range(min(len(order), n_rows, len(tp) - 1, len(fp) - 1, len(lowest) - 1)):
         row = min(max(order[len(order) - 1 - rank], 0), n_rows - 1)
         cut += rank == 0 or scores[row] != lowest[cut]
         alerted_positives += weights[row] * positives[row]
         alerted_negatives += weights[row] * (not positives[row])
-        tp[cut], fp[cut], lowest[cut] = alerted_positives, alerted_negatives, scores[row]
+        tp[cut] = alerted_positives
+        fp[cut] = alerted_negatives
+        lowest[cut] = scores[row]
     return cut + 1
 
 
@@ -57,9 +73,12 @@ def search_sorted(
     metric: Metric, order: np.ndarray, scores: np.ndarray, positives: np.ndarray, weights: np.ndarray
 ) -> tuple[float, tuple[float, ...]]:
     """The best threshold and its confusion matrix, given the `order` that sorts the scores."""
-    tp, fp, lowest = (np.zeros(len(scores) + 1, dtype) for dtype in (float, float, scores.dtype))
+    tp = np.zeros(len(scores) + 1)
+    fp = np.zeros(len(scores) + 1)
+    lowest = np.zeros(len(scores) + 1, scores.dtype)
     count = _accumulate(*map(read_only, (order, scores, positives, weights)), tp, fp, lowest)
-    tp, fp = tp[:count], fp[:count]
+    tp = tp[:count]
+    fp = fp[:count]
     _, cut = evaluate_cuts(metric, tp, fp)
     return threshold_at(lowest[1:count], cut), (tp[cut], fp[cut], tp[-1] - tp[cut], fp[-1] - fp[cut])
 

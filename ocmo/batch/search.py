@@ -3,7 +3,7 @@ from __future__ import annotations
 import functools
 import itertools
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -41,7 +41,8 @@ class SearchResult:
 
 def _resamples(positives: np.ndarray, seed: int) -> Iterator[np.ndarray]:
     """How often each event is drawn. A resample of one class has no best threshold, so it is skipped."""
-    rng, count = np.random.default_rng(seed), len(positives)
+    rng = np.random.default_rng(seed)
+    count = len(positives)
     while True:
         drawn = rng.integers(count, size=count)
         if 0 < np.count_nonzero(positives[drawn]) < count:
@@ -61,7 +62,9 @@ def _checked_events(scores: Any, y: Any, w: Any, pos_label: Any) -> tuple[np.nda
     if not weights.any():
         raise ValueError("every weight is zero: a threshold needs scores of both classes")
     if w is not None and not (counted := weights > 0).all():
-        scores, positives, weights = scores[counted], positives[counted], weights[counted]
+        scores = scores[counted]
+        positives = positives[counted]
+        weights = weights[counted]
     if positives.all() or not positives.any():
         missing = "negative" if positives.any() else "positive"
         raise ValueError(f"y has one class only: a threshold needs both, and no {missing} has any weight")
@@ -113,8 +116,9 @@ def best_threshold(
     seed = integer(0).check("best_threshold: seed", seed)
     pos_label = agreed("best_threshold", {"pos_label": pos_label, "the metric": objective.pos_val})
     scores, positives, weights = _checked_events(scores, y, w, pos_label)
+    search: Callable[[np.ndarray], tuple[float, tuple[float, ...]]]
     if method == "exact":
-        search: Any = functools.partial(search_sorted, objective, np.argsort(scores), scores, positives)
+        search = functools.partial(search_sorted, objective, np.argsort(scores), scores, positives)
     elif isinstance(objective, Goal):
         raise ValueError(
             f"method='ngd' needs a gradient, and {type(objective).__name__} is a goal: use 'exact'"
@@ -125,7 +129,8 @@ def best_threshold(
         search = functools.partial(ascend, objective, scores, positives)
 
     threshold, cells = search(weights)
-    if isinstance(objective, RecallAtPrecision) and cells[0] == 0:
+    tp, *_ = cells
+    if isinstance(objective, RecallAtPrecision) and tp == 0:
         warnings.warn(
             f"no threshold reaches a precision of {objective.precision:g}, so nothing is alerted",
             stacklevel=2,

@@ -126,8 +126,11 @@ class TunedThreshold(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
             method=self.method,
             pos_label=True,
         )
-        self.estimator_, self.classes_, self.pos_label_ = estimator, classes, classes[column]
-        self.threshold_, self.value_ = found.threshold, found.value
+        self.estimator_ = estimator
+        self.classes_ = classes
+        self.pos_label_ = classes[column]
+        self.threshold_ = found.threshold
+        self.value_ = found.value
         return self
 
     def _held_out_responses(
@@ -145,7 +148,8 @@ class TunedThreshold(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
             routed = process_routing(
                 self, "fit", **params, **{n: v for n, v in for_split.items() if v is not None}
             )
-            params, for_split = routed.estimator.fit, routed.splitter.split
+            params = routed.estimator.fit
+            for_split = routed.splitter.split
         one_split = isinstance(self.cv, float | np.floating)
         pairwise = get_tags(self.estimator).input_tags.pairwise  # Then columns stand for training rows.
         if one_split and pairwise:
@@ -155,16 +159,19 @@ class TunedThreshold(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
             splitter = StratifiedShuffleSplit(1, test_size=share, random_state=self.random_state)
         else:
             splitter = check_cv(self.cv, y, classifier=True)
-        rows, responses = [], []
+        rows = []
+        responses = []
         for fitted_on, held_out in splitter.split(X, y, **for_split):
             if len(np.unique(y[fitted_on])) < 2:
                 raise ValueError(
                     "a split of cv leaves one class only to fit on: give more rows of the rare class, "
                     "or another cv"
                 )
-            X_fit, X_held_out = (_safe_indexing(X, part) for part in (fitted_on, held_out))
+            X_fit = _safe_indexing(X, fitted_on)
+            X_held_out = _safe_indexing(X, held_out)
             if pairwise:
-                X_fit, X_held_out = (_safe_indexing(part, fitted_on, axis=1) for part in (X_fit, X_held_out))
+                X_fit = _safe_indexing(X_fit, fitted_on, axis=1)
+                X_held_out = _safe_indexing(X_held_out, fitted_on, axis=1)
             for_rows = {name: _rows_of(value, fitted_on, len(y)) for name, value in params.items()}
             estimator = clone(self.estimator).fit(X_fit, y[fitted_on], **for_rows)
             rows.append(held_out)
@@ -245,4 +252,6 @@ def _rows_of(parameter: Any, rows: np.ndarray, n_rows: int) -> Any:
 
 def _scores(responses: Any, column: int) -> np.ndarray:
     responses = np.asarray(responses, dtype=np.float64)
-    return responses[:, column] if responses.ndim == 2 else responses if column else -responses
+    if responses.ndim == 2:
+        return responses[:, column]
+    return responses if column else -responses

@@ -14,6 +14,7 @@ T = TypeVar("T")
 
 # Far above any real weight, and low enough that products of counts stay finite.
 MAX_WEIGHT = 1e50
+_MAX_INTEGER = 2**62  # Fits a kernel's integer, with room to add to it.
 
 
 class RowError(Exception):
@@ -44,28 +45,30 @@ def _is_finite(value: Any) -> bool:
 
 def number(low: float = -math.inf, high: float = math.inf, *, ends: str = "[]") -> Allowed[float]:
     """Finite numbers in an interval; `ends` gives its brackets, such as "(]"."""
+    opening = ends[0]
+    closing = ends[1]
 
     def contains(value: Any) -> bool:
         if not (_is_finite(value) and low <= value <= high):
             return False
-        return not ((value == low and ends[0] == "(") or (value == high and ends[1] == ")"))
+        return not ((value == low and opening == "(") or (value == high and closing == ")"))
 
     if high < math.inf:
-        description = f"a number in {ends[0]}{low:g}, {high:g}{ends[1]}"
+        description = f"a number in {opening}{low:g}, {high:g}{closing}"
     elif low > -math.inf:
-        description = f"a finite number {'above' if ends[0] == '(' else 'of at least'} {low:g}"
+        description = f"a finite number {'above' if opening == '(' else 'of at least'} {low:g}"
     else:
         description = "a finite number"
     return Allowed(description, contains, float)
 
 
-def integer(low: int, high: int = 2**62) -> Allowed[int]:
+def integer(low: int, high: int = _MAX_INTEGER) -> Allowed[int]:
     def contains(value: Any) -> bool:
         return (
             isinstance(value, int | np.integer) and not isinstance(value, bool) and low <= int(value) <= high
         )
 
-    span = f"of at least {low}" if high == 2**62 else f"from {low} to {high}"
+    span = f"of at least {low}" if high == _MAX_INTEGER else f"from {low} to {high}"
     return Allowed(f"an integer {span}", contains, int)
 
 
@@ -136,7 +139,8 @@ class Setting(Generic[T]):
             return
         if not self.mutable:
             raise AttributeError(f"{title} is fixed at construction; use clone({{{self.name!r}: ...}})")
-        previous, attributes[self.name] = attributes[self.name], self.allowed.check(title, value)
+        previous = attributes[self.name]
+        attributes[self.name] = self.allowed.check(title, value)
         try:
             instance.configure()
         except Exception:

@@ -11,6 +11,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
 
+_TOKEN_BYTES = 4  # Of the random part of a draft's name.
+_LONGEST_PREFIX = 60  # In characters: short enough for any file system's limit on names.
+
 
 @contextlib.contextmanager
 def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
@@ -20,7 +23,7 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
             yield device
         return
     target = Path(os.path.realpath(path))
-    draft = target.with_name(f"{_draft_prefix(target)}{secrets.token_hex(4)}.tmp")
+    draft = target.with_name(f"{_draft_prefix(target)}{secrets.token_hex(_TOKEN_BYTES)}.tmp")
     try:
         with open(draft, "xb") as file:
             with contextlib.suppress(FileNotFoundError):
@@ -57,12 +60,13 @@ def exclusive(path: Path) -> Iterator[None]:
 def _remove_drafts(path: str | os.PathLike[str]) -> None:
     """Delete what killed writers of `path` left behind. Only for the one writer that is alive."""
     target = Path(os.path.realpath(path))
-    for draft in target.parent.glob(f"{glob.escape(_draft_prefix(target))}{'[0-9a-f]' * 8}.tmp"):
+    token = "[0-9a-f]" * (2 * _TOKEN_BYTES)
+    for draft in target.parent.glob(f"{glob.escape(_draft_prefix(target))}{token}.tmp"):
         draft.unlink(missing_ok=True)
 
 
 def _draft_prefix(target: Path) -> str:
-    return f".{target.name[:60]}."  # Short enough for any file system's limit on names.
+    return f".{target.name[:_LONGEST_PREFIX]}."
 
 
 def _sync_folder(folder: Path) -> None:

@@ -14,12 +14,15 @@ import numpy as np
 
 from ocmo.common.checks import Allowed, RowError, is_missing
 
-NUMBER, AWARE, NAIVE = "a number", "a datetime with a time zone", "a datetime with no time zone"
+NUMBER = "a number"
+AWARE = "a datetime with a time zone"
+NAIVE = "a datetime with no time zone"
 _EPOCH = datetime.datetime(1970, 1, 1)
 _SECOND = np.timedelta64(1, "s")
-_DATE_AND_CLOCK = re.compile(r"([^:]{6,20}?)(?:,? (\d\d?:.*))?")
+_DATE_AND_CLOCK = re.compile(r"(?P<day>[^:]{6,20}?)(?:,? (?P<clock>\d\d?:.*))?")
 _DAY_FORMS = ("%Y/%m/%d", "%d.%m.%Y", "%Y.%m.%d", "%Y %m %d", "%d %b %Y", "%b %d %Y", "%d %B %Y", "%B %d %Y")
 _CLOCK_FORMS = ("%H:%M:%S", "%H:%M", "%H:%M:%S.%f", "%I:%M %p", "%I:%M:%S %p")
+_SURELY_FINITE = 1e300  # Any smaller integer can be a float.
 DAY = 86_400.0
 _SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": DAY}
 
@@ -34,18 +37,23 @@ def _finite(value: Any) -> float:
 
 def read_time(at: Any) -> tuple[float, str]:
     """A time as a number, which for a datetime is Unix seconds, and its kind."""
-    if type(at) in (int, float) and abs(at) < 1e300:  # The usual case, without the slower checks below.
+    if type(at) in (int, float) and abs(at) < _SURELY_FINITE:  # The usual case, without slower checks.
         return float(at), NUMBER
     if isinstance(at, np.datetime64):
-        seconds, kind = float((at - np.datetime64(0, "s")) / _SECOND), NAIVE
+        seconds = float((at - np.datetime64(0, "s")) / _SECOND)
+        kind = NAIVE
     elif type(at) is datetime.date:
-        seconds, kind = (at - _EPOCH.date()).total_seconds(), NAIVE
+        seconds = (at - _EPOCH.date()).total_seconds()
+        kind = NAIVE
     elif not isinstance(at, datetime.datetime):
-        seconds, kind = _finite(at), NUMBER
+        seconds = _finite(at)
+        kind = NUMBER
     elif at.tzinfo is None:
-        seconds, kind = (at - _EPOCH).total_seconds(), NAIVE  # Not local time, which jumps twice a year.
+        seconds = (at - _EPOCH).total_seconds()  # Not local time, which jumps twice a year.
+        kind = NAIVE
     else:
-        seconds, kind = at.timestamp(), AWARE
+        seconds = at.timestamp()
+        kind = AWARE
     if math.isnan(seconds):
         raise ValueError(f"a time must be a finite number or a datetime, got {at!r}")
     return seconds, kind
@@ -55,7 +63,8 @@ def _spelt_otherwise(text: str) -> datetime.datetime:
     """The spellings in which day and month cannot be confused. 01/02/2025 is not one."""
     if not (match := _DATE_AND_CLOCK.fullmatch(text)):
         raise ValueError(text)
-    day, clock = re.sub(r"[-, ]+", " ", match[1]), (match[2] or "0:00").upper()
+    day = re.sub(r"[-, ]+", " ", match["day"])
+    clock = (match["clock"] or "0:00").upper()
     for day_form, clock_form in itertools.product(_DAY_FORMS, _CLOCK_FORMS):
         with contextlib.suppress(ValueError):
             return datetime.datetime.strptime(f"{day} {clock}", f"{day_form} {clock_form}")
@@ -67,11 +76,13 @@ def parse_time(at: Any) -> float:
     if isinstance(at, str):
         for parse in float, datetime.datetime.fromisoformat, _spelt_otherwise:
             with contextlib.suppress(ValueError):
-                return read_time(parse(at.strip()))[0]
+                seconds, _ = read_time(parse(at.strip()))
+                return seconds
         raise ValueError(
             f"a time must be a number or ISO 8601, such as 2025-01-31T09:30:00Z, got {at[:60]!r}"
         )
-    return read_time(at)[0]
+    seconds, _ = read_time(at)
+    return seconds
 
 
 def parse_times(cells: np.ndarray) -> tuple[np.ndarray, bool]:
@@ -81,7 +92,8 @@ def parse_times(cells: np.ndarray) -> tuple[np.ndarray, bool]:
     if cells.dtype.kind in "iuf" and not np.isinf(cells).any():
         return cells.astype(np.float64), False
     known: dict[Any, float] = {"": math.nan, None: math.nan}
-    seconds, example = np.empty(len(cells)), None
+    seconds = np.empty(len(cells))
+    example = None
     for row, cell in enumerate(cells.tolist()):
         if (value := known.get(cell)) is None:
             try:
@@ -97,7 +109,7 @@ def parse_times(cells: np.ndarray) -> tuple[np.ndarray, bool]:
 
 
 def required_times(cells: np.ndarray) -> np.ndarray:
-    seconds = parse_times(cells)[0]
+    seconds, _ = parse_times(cells)
     if np.isnan(seconds).any():
         raise RowError(np.isnan(seconds).argmax(), "a time must be given in every row")
     return seconds
@@ -111,7 +123,8 @@ def as_datetime(seconds: float) -> datetime.datetime:
 def parse_duration(text: str) -> float:
     if not (match := re.fullmatch(r"(\d*\.?\d+(?:e\+?\d+)?)\s*([smhd]?)", text.strip().lower())):
         raise ValueError(f"{text!r} is no duration, such as 90, 30s, 15m, 2h or 7d")
-    return float(match[1]) * _SECONDS[match[2]]
+    amount, unit = match.groups()
+    return float(amount) * _SECONDS[unit]
 
 
 def _length(window: Any) -> float:

@@ -11,7 +11,7 @@ from ocmo.common.times import DAY
 
 _HOUR = 3600.0
 _THURSDAY = 3  # Of 1 January 1970, with Monday as 0.
-_MOST_COMPARED = 8
+_MOST_COMPARED = 8  # Pairs grow with the square of the number of times.
 
 
 def name_of(key: Hashable) -> str:

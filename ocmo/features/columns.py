@@ -25,10 +25,12 @@ from ocmo.features.spelling import (
     is_number,
 )
 
-_SAMPLE = 1000
+_SAMPLE = 1000  # This many cells, evenly spread, tell a column's kind.
+_WORDS_READ = 20  # More distinct words than there are spellings of truth.
+_LATEST_SECONDS = 1e12  # A larger time is a stray number, past any date.
 _MISSING = pa.array(sorted(MISSING))
 _WORD_BYTES = bytes(
-    byte if byte > 127 or chr(byte).isalnum() or byte == ord("$") else 32 for byte in range(256)
+    byte if byte > 127 or chr(byte).isalnum() or byte == ord("$") else ord(" ") for byte in range(256)
 )
 
 
@@ -91,7 +93,7 @@ def kind_of(name: str, array: pa.Array) -> str | None:
         return NUMBER
     if 2 * counts @ [bool(DATE.fullmatch(text)) for text in texts] > len(sample):
         return DATES
-    words = set(pc.unique(pc.ascii_lower(cells))[:20].to_pylist()) - {"0", "1"}
+    words = set(pc.unique(pc.ascii_lower(cells))[:_WORDS_READ].to_pylist()) - {"0", "1"}
     is_one_letter = len(words) == 1 and len(min(words)) == 1  # A lone "F" need not mean false.
     return NUMBER if words <= TRUTH.keys() and not is_one_letter else CATEGORY
 
@@ -117,10 +119,10 @@ def as_timestamps(name: str, array: pa.Array) -> pa.Array:
         return array.cast(pa.timestamp("us"), safe=False)
     texts, codes = encoded(present(as_text(name, array)))
     try:
-        seconds = parse_times(np.array(texts, object))[0]
+        seconds, _ = parse_times(np.array(texts, object))
     except RowError as error:
         raise RowError((codes == error.row).argmax(), f"in column {shown(name)} {error}") from None
-    seconds[np.abs(seconds) > 1e12] = np.nan  # A stray number, past any date.
+    seconds[np.abs(seconds) > _LATEST_SECONDS] = np.nan
     return pa.array(np.round(seconds * 1e6).astype("datetime64[us]")[codes], from_pandas=True)
 
 

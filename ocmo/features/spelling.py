@@ -7,7 +7,12 @@ import unicodedata
 from typing import Literal
 
 # The kinds of column.
-NUMBER, CATEGORY, TEXT, TAGS, IGNORED, DATES = "number", "category", "text", "tags", "ignored", "dates"
+NUMBER = "number"
+CATEGORY = "category"
+TEXT = "text"
+TAGS = "tags"
+IGNORED = "ignored"
+DATES = "dates"
 
 MISSING = frozenset(
     ["", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "-nan", "nat", "null", "(null)", "none", "nil", "\\n"]
@@ -21,12 +26,11 @@ _CURRENCY = r"(?:\s?[$€£¥₹]\s?)?"
 def _number_pattern(point: str, comma: str) -> re.Pattern[str]:
     gap = f"[{comma}{_GAPS}]"
     grouped = rf"[1-9]\d{{0,2}}(?:{gap}\d{{3}})+|[1-9]\d?(?:{gap}\d\d)+{gap}\d{{3}}"
-    return re.compile(
+    pattern = (
         rf"(?P<sign>[-+]?){_CURRENCY}(?P<late_sign>-?)(?=[{point}]?\d)(?P<whole>{grouped}|\d*)"
-        rf"(?:[{point}](?P<part>\d*))?(?:[eE](?P<power>[-+]?\d{{1,9}}))?(?:(?P<percent>\s?%)|{_CURRENCY})".replace(
-            r"\d", "[0-9]"
-        )
+        rf"(?:[{point}](?P<part>\d*))?(?:[eE](?P<power>[-+]?\d{{1,9}}))?(?:(?P<percent>\s?%)|{_CURRENCY})"
     )
+    return re.compile(pattern.replace(r"\d", "[0-9]"))
 
 
 _NUMBERS = {".": _number_pattern(".", ","), ",": _number_pattern(",", ".")}

@@ -50,9 +50,10 @@ def _read_header(name: str, blocks: Iterator[Block]) -> tuple[list[str], list[li
             if is_over:
                 return names, values, Block("\n".join(lines[count:]).encode(), block.line + count)
             if match := _ATTRIBUTE.match(text):
-                listed = _VALUE.findall(match[3].rpartition("}")[0]) if match[2] == "{" else []
-                is_numeric = match[2].lower() in ("real", "numeric", "integer")
-                names.append(_unquoted(match[1]).strip())
+                attribute, kind, rest = match.groups()
+                listed = _VALUE.findall(rest.rpartition("}")[0]) if kind == "{" else []
+                is_numeric = kind.lower() in ("real", "numeric", "integer")
+                names.append(_unquoted(attribute).strip())
                 values.append(None if is_numeric or listed == ["0", "1"] else list(map(_unquoted, listed)))
             elif not re.match(r"@(relation|inputs?|outputs?|data)\b", text, re.I):
                 cause = "expected @data, or an @attribute that is numeric, nominal, a string or a date"
@@ -67,7 +68,8 @@ def _read_header(name: str, blocks: Iterator[Block]) -> tuple[list[str], list[li
 
 def arff_cells(name: str, options: Options, schema: Schema, blocks: Iterator[Block]) -> Iterator[Cells]:
     written, values, first = _read_header(name, blocks)
-    names, blocks = distinct_names(name, written, options.target), itertools.chain([first], blocks)
+    names = distinct_names(name, written, options.target)
+    blocks = itertools.chain([first], blocks)
     is_sparse = first.text.lstrip().startswith(b"{")
     schema.start(names, complete=True)
     for column, own in zip(names, values, strict=True):
@@ -81,9 +83,9 @@ def arff_cells(name: str, options: Options, schema: Schema, blocks: Iterator[Blo
 
 def _dense(block: Block) -> Block:
     is_plain = not any(mark in block.text for mark in b"'\"%")
-    return (
-        block if is_plain else Block(_CELL_OR_COMMENT.sub(_as_csv, block.text.decode()).encode(), block.line)
-    )
+    if is_plain:
+        return block
+    return Block(_CELL_OR_COMMENT.sub(_as_csv, block.text.decode()).encode(), block.line)
 
 
 def _sparse_cells(
@@ -95,7 +97,8 @@ def _sparse_cells(
     dense = [column for column in values if column not in numbers]
     defaults = {column: "0" if (own := values[column]) is None else [*own, None][0] for column in dense}
     for block in blocks:
-        rows, events = {}, []
+        rows = {}
+        events = []
         for line, text in enumerate(block.text.decode().split("\n"), block.line):
             text = _CELL_OR_COMMENT.sub(r"\1", text) if "%" in text else text
             if not (text := text.strip()):

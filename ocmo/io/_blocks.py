@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import codecs
 from collections.abc import Iterator
-from typing import IO, Any, NamedTuple
+from typing import IO, NamedTuple
 
 import numpy as np
 
 from ocmo.io._problems import ReadError, warn
 
-BLOCK_SIZE, MAX_LINE = 2**20, 2**26
+BLOCK_SIZE = 2**20  # In bytes: large enough that the work for each block does not show.
+MAX_LINE = 2**26  # In bytes. Bounds the memory that a file without line ends can take.
 
 _UNICODE = ["utf-8", "utf-8-sig", *(f"utf-{bits}{end}" for bits in (16, 32) for end in ("", "-le", "-be"))]
 # What spreadsheets write. Given every code page, a few accents would be taken for a rare one.
@@ -37,12 +38,15 @@ class Blocks:
     """`code_page` is that of an earlier file; and later this one's, if it turns out to have one."""
 
     def __init__(self, name: str, encoding: str | None, code_page: str | None) -> None:
-        self._name, self._encoding, self.code_page = name, encoding, code_page
+        self._name = name
+        self._encoding = encoding
+        self.code_page = code_page
 
-    def _decoder(self, piece: bytes) -> Any:
+    def _decoder(self, piece: bytes) -> codecs.IncrementalDecoder:
         import chardet
 
-        pages, encoding = [self.code_page] if self.code_page else _CODE_PAGES, self._encoding
+        pages = [self.code_page] if self.code_page else _CODE_PAGES
+        encoding = self._encoding
         if encoding is None or piece.startswith(_MARKS):
             telling = [line for line in piece.split(b"\n") if not line.isascii()]
             sample = piece if b"\0" in piece else b"\n".join(telling)
@@ -60,7 +64,10 @@ class Blocks:
         return codecs.getincrementaldecoder(encoding)()
 
     def of(self, stream: IO[bytes]) -> Iterator[Block]:
-        decoder, held, line, is_last = None, b"", 1, False
+        decoder = None
+        held = b""
+        line = 1
+        is_last = False
         while not is_last:
             piece = stream.read(max(BLOCK_SIZE, len(held))) + stream.readline(BLOCK_SIZE)
             is_last = not piece
@@ -75,7 +82,8 @@ class Blocks:
                     raise ReadError(f"{self._name}, line {line}: {cause}") from None
             text = held.rstrip(b"\x1a") + b"\n" if is_last else held + piece  # DOS marks the end of a file.
             end = max(text.rfind(b"\n"), text.rfind(b"\r", 0, -1)) + 1
-            text, held = text[:end], text[end:]
+            held = text[end:]
+            text = text[:end]
             if b"\r" in text:
                 text = text.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
             if decoder:  # Files that were joined together have a mark each.

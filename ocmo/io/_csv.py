@@ -35,7 +35,9 @@ _COMMONLY_MISSING = ["", "NA", "N/A", "null", "NULL", "None", "?"]
 
 class Csv:
     def __init__(self, name: str, options: Options, schema: Schema) -> None:
-        self._name, self._options, self._schema = name, options, schema
+        self._name = name
+        self._options = options
+        self._schema = schema
         self._header: bytes | None = None
 
     def cells(self, blocks: Iterator[Block], separator: str | None) -> Iterator[Cells]:
@@ -45,15 +47,15 @@ class Csv:
         line = block.line + header.n_lines
         self._header = _as_parsed(above[-1] + b"\n", header) if header.is_written else None
         self._schema.is_numbered = not header.is_written
-        self._schema.start(
-            names := distinct_names(self._name, header.names, self._options.target), complete=True
-        )
+        names = distinct_names(self._name, header.names, self._options.target)
+        self._schema.start(names, complete=True)
         if header.follows_rows:
             warn(self._name, f"line {line - 1} is taken for the header, and the rows above it are skipped")
         return self.rows_under(header._replace(names=names), itertools.chain([Block(body, line)], blocks))
 
     def rows_under(self, header: Header, blocks: Iterator[Block]) -> Iterator[Cells]:
-        self._names, self._quoting = header.names, Quoting(header.separator[0].encode())
+        self._names = header.names
+        self._quoting = Quoting(header.separator[0].encode())
         self._has_number_names = any(map(spelling.is_number, header.names))
         self._blank = re.compile(rb'\n(?:[ \t%b]|"")+\n' % re.escape(self._quoting.separator))
         self._schema.numbers.separator = header.separator[0]
@@ -63,7 +65,9 @@ class Csv:
                 yield Cells(columns, len(columns[self._names[0]]), functools.partial(self._place, rows))
 
     def _by_kernel(self, rows: Rows) -> dict[str, pa.Array] | None:
-        text, mark, schema = rows.text, self._quoting.separator, self._schema
+        text = rows.text
+        mark = self._quoting.separator
+        schema = self._schema
         if rows.has_quotes or len(text) < _WORTH_COMPILING or not JIT or mark not in b",;|\t ":
             return None
         if self._has_number_names and self._repeats_header(text):  # Any other header stops the kernel.
@@ -76,7 +80,8 @@ class Csv:
         if len(self._names) * (n_rows := count_lines(text)) > len(text):
             return None
         others = [name for name in self._names if name not in numbers]
-        values, words = np.empty((len(numbers), n_rows)), np.empty(len(text), np.uint8)
+        values = np.empty((len(numbers), n_rows))
+        words = np.empty(len(text), np.uint8)
         ends = np.zeros(len(others) * n_rows + 1, np.int32)
         if not split_cells(np.frombuffer(text, np.uint8), mark[0], is_number, values, words, ends[1:]):
             return None
@@ -92,7 +97,9 @@ class Csv:
     def _table(self, rows: Rows) -> dict[str, pa.Array] | None:
         if not rows.text.strip():
             return None
-        names, numbers, mark = self._names, self._schema.plain_numbers(), self._quoting.separator
+        names = self._names
+        numbers = self._schema.plain_numbers()
+        mark = self._quoting.separator
         is_tidy = not (self._blank.search(b"\n" + rows.text) or self._repeats_header(rows.text))
         if is_tidy and 0 < len(names) <= _WIDE:
             with contextlib.suppress(pa.ArrowInvalid):
@@ -142,7 +149,8 @@ class Csv:
 
     def _fitted(self, row: bytes, line: int, has_quotes: bool) -> list[bytes]:
         """The row's cells, without any empty ones beyond the header's."""
-        cells, width = self._quoting.cells(row, has_quotes), len(self._names)
+        cells = self._quoting.cells(row, has_quotes)
+        width = len(self._names)
         if len(cells) < width or any(cell.strip(b' "') for cell in cells[width:]):
             raise ReadError(
                 f"{self._name}, line {line}: the header has {width} columns and this row has {len(cells)}, "
@@ -151,7 +159,8 @@ class Csv:
         return cells[:width]
 
     def _place(self, rows: Rows, row: int) -> str:
-        return f"line {next(itertools.islice(self._data_rows(rows), row, None))[1]}"
+        _, line = next(itertools.islice(self._data_rows(rows), row, None))
+        return f"line {line}"
 
 
 def _as_parsed(text: bytes, header: Header) -> bytes:

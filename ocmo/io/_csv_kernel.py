@@ -10,7 +10,9 @@ from ocmo._kernels import kernel
 from ocmo._kernels.intrinsics import uint64
 from ocmo.io._floats import byte_at, read_float
 
-_LINE_FEED, _ZERO = b"\n0"
+_LINE_FEED = ord("\n")
+_ZERO = ord("0")
+_NINE = ord("9")
 
 
 @kernel
@@ -32,28 +34,37 @@ def split_cells(
         n_numbers -= flag
     if not (is_roomy and n_numbers == 0 and len(text) > 0 and text[-1] == _LINE_FEED):
         return False
-    at = size = n_words = 0
+    at = 0
+    size = 0
+    n_words = 0
     for row in range(n_rows):
-        place, has_number = 0, False
+        place = 0
+        has_number = False
         for column in range(len(is_number)):
             if at >= len(text):
                 return False
-            first, end = byte_at(text, at), mark if column + 1 < len(is_number) else _LINE_FEED
+            first = byte_at(text, at)
+            end = mark if column + 1 < len(is_number) else _LINE_FEED
             if not is_number[uint64(column)]:
                 while byte_at(text, at) != mark and byte_at(text, at) != _LINE_FEED:
-                    words[uint64(size)], size, at = byte_at(text, at), size + 1, at + 1
-                ends[uint64(n_words)], n_words = size, n_words + 1
+                    words[uint64(size)] = byte_at(text, at)
+                    size = size + 1
+                    at = at + 1
+                ends[uint64(n_words)] = size
+                n_words = n_words + 1
             else:
                 value = math.nan
-                if (
-                    _ZERO <= first <= _ZERO + 9 and byte_at(text, at + 1) == end
-                ):  # As most cells are in many files.
-                    value, at, has_number = first - _ZERO, at + 1, True
+                if _ZERO <= first <= _NINE and byte_at(text, at + 1) == end:  # As most are in many files.
+                    value = first - _ZERO
+                    at = at + 1
+                    has_number = True
                 elif first != end:
-                    (value, at), has_number = read_float(text, at), True
+                    value, at = read_float(text, at)
+                    has_number = True
                     if value != value:
                         return False
-                numbers[uint64(place), uint64(row)], place = value, place + 1
+                numbers[uint64(place), uint64(row)] = value
+                place = place + 1
             if byte_at(text, at) != end:
                 return False
             at += 1

@@ -10,6 +10,7 @@ import shutil
 import sys
 import tempfile
 import zipfile
+from collections.abc import Iterator
 from typing import IO, Any
 
 from xopen import xopen
@@ -31,14 +32,16 @@ _OTHER_FILES = {
 _NO_TABLE = re.compile(
     r"(^|/)(\.|__MACOSX|readme|licen[cs]e|index$)|(/|\.(md|names|pdf|html?))$", re.IGNORECASE
 )
-_MOST_LAYERS = 3
+_MOST_LAYERS = 3  # Of packing, so that an archive that holds itself comes to an end.
+_ENCRYPTED = 1  # Among the flags of a zip archive's member.
 
 
 class _Layer(io.RawIOBase):
     """Anything with `read`, as a stream whose start can be peeked at."""
 
     def __init__(self, file: Any, name: str | None) -> None:
-        self._file, self._name = file, name
+        self._file = file
+        self._name = name
 
     def readable(self) -> bool:
         return True
@@ -53,7 +56,7 @@ class _Layer(io.RawIOBase):
 
 
 @contextlib.contextmanager
-def damage_named(name: str) -> Any:
+def damage_named(name: str) -> Iterator[None]:
     try:
         yield
     except Exception as error:  # Each library has errors of its own.
@@ -68,11 +71,14 @@ class File(contextlib.ExitStack):
 
     def open(self, location: Location) -> None:
         """After this there is a `stream`, unless it `is_workbook`."""
-        self.name, self._size, self.is_workbook = name_of(location), 0, False
+        self.name = name_of(location)
+        self._size = 0
+        self.is_workbook = False
         self._file: Any = sys.stdin.buffer if location == "-" else location
         if isinstance(self._file, str | os.PathLike):
             self._file = self.enter_context(open(self._file, "rb"))  # noqa: SIM115
-            self._size = os.fstat(self._file.fileno()).st_size * self._file.seekable()
+            if self._file.seekable():
+                self._size = os.fstat(self._file.fileno()).st_size
         self.stream = io.BufferedReader(_Layer(self._file, None))
         self._on_disk = self._file if self._size else None
         for _ in range(_MOST_LAYERS):
@@ -80,14 +86,16 @@ class File(contextlib.ExitStack):
             inner = self._member() if is_zip else xopen(self.stream, "rb", threads=0)
             if inner is None or inner is self.stream:
                 break
-            self.stream, self._on_disk = io.BufferedReader(_Layer(self.enter_context(inner), self.name)), None
+            self.stream = io.BufferedReader(_Layer(self.enter_context(inner), self.name))
+            self._on_disk = None
         for signature, kind in _OTHER_FILES.items():
             if not self.is_workbook and re.match(signature, self.stream.peek()):
                 raise ReadError(f"{self.name} is {kind}")
 
     def _member(self) -> IO[bytes] | None:
         with damage_named(self.name):
-            names = (archive := zipfile.ZipFile(self.seekable())).namelist()
+            archive = zipfile.ZipFile(self.seekable())
+            names = archive.namelist()
             self.is_workbook = "xl/workbook.xml" in names
             if self.is_workbook:
                 return None
@@ -98,7 +106,7 @@ class File(contextlib.ExitStack):
             if len(tables := [name for name in names if not _NO_TABLE.search(name)]) != 1:
                 held = listed(tables) if tables else "no table"
                 raise ReadError(f"{self.name} is a zip archive that holds {held}: unpack the table to read")
-            if archive.getinfo(tables[0]).flag_bits & 1:
+            if archive.getinfo(tables[0]).flag_bits & _ENCRYPTED:
                 raise ReadError(f"{self.name} is a zip archive with a password: unpack it")
             return archive.open(tables[0])
 

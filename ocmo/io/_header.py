@@ -29,8 +29,10 @@ def find_header(
     """`expected` are names that the header is likely to have."""
     lines = text.decode().split("\n", SAMPLE_LINES)[:-1]
     if declared := re.fullmatch(r'"?sep=([!#-~\t ])"?[,;\t]*', lines[0], re.IGNORECASE):
-        separator, lines[0] = separator or declared[1], ""
-    wanted, has_header = {loose(name) for name in expected}, options.header
+        separator = separator or declared[1]
+        lines[0] = ""
+    wanted = {loose(name) for name in expected}
+    has_header = options.header
     positions = (
         sorted(map(int, wanted)) if all(re.fullmatch("[1-9][0-9]{0,5}", one) for one in wanted) else []
     )
@@ -70,8 +72,11 @@ def _written_header(
     is_from_r = (
         is_short and lines[rows[first - 1].first_line][:1] == '"' and any(map(is_number, rows[first].cells))
     )
-    chosen = next((place for place in candidates if rows[place].names_any(wanted)), first - is_from_r)
-    names = [""] * (is_short and chosen == first - 1) + rows[chosen].cells
+    likeliest = first - 1 if is_from_r else first
+    chosen = next((place for place in candidates if rows[place].names_any(wanted)), likeliest)
+    names = list(rows[chosen].cells)
+    if is_short and chosen == first - 1:
+        names.insert(0, "")
     if loose(bare := names[0].lstrip("# ")) in wanted and loose(names[0]) not in wanted:
         names[0] = bare  # numpy writes a header as a comment.
     return Header(separator, names, rows[chosen].next_line, follows_rows=chosen > first)
@@ -80,7 +85,8 @@ def _written_header(
 def distinct_names(name: str, written: list[str], target: str | None) -> list[str]:
     """A name for every column, made up as pandas would where one is empty or repeated."""
     columns: dict[str, None] = {}
-    taken, repeats = set(written), collections.Counter[str]()
+    taken = set(written)
+    repeats = collections.Counter[str]()
     for position, cell in enumerate(written):
         base = column = cell.replace("\n", " ") or f"Unnamed: {position}"
         while column in columns or (column != base and column in taken):

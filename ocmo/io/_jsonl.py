@@ -49,7 +49,8 @@ def json_cells(name: str, schema: Schema, blocks: Iterator[Block]) -> Iterator[C
                 if not isinstance(event, dict):
                     raise ValueError(f"this is not an object; {_ONE_A_LINE}")
                 if not (event.keys() <= names.keys() and {dict, list}.isdisjoint(map(type, event.values()))):
-                    names |= (event := _without_repeats(list(_flattened("", event, schema))))
+                    event = _without_repeats(list(_flattened("", event, schema)))
+                    names |= event
             except json.JSONDecodeError as error:
                 cause = f"not valid JSON at character {error.pos + 1} ({error.msg}); {_ONE_A_LINE}"
                 raise ReadError(f"{name}, line {line}: {cause}: {shown(text)}") from None
@@ -59,7 +60,8 @@ def json_cells(name: str, schema: Schema, blocks: Iterator[Block]) -> Iterator[C
             events[line] = event
             if len(names) * len(events) > _MOST_CELLS or len(names) > MAX_COLUMNS:
                 yield _gathered(schema, names, events)
-                events, names = {}, {}
+                events = {}
+                names = {}
         if events:
             yield _gathered(schema, names, events)
 
@@ -70,13 +72,15 @@ def _flattened(prefix: str, members: Any, schema: Schema) -> Iterator[tuple[str,
     for key, value in members.items() if isinstance(members, dict) else enumerate(members):
         name = prefix + _text(str(key).strip())
         if isinstance(value, list):
-            is_flat = (kinds := set(map(type, value))) <= {str, type(None)}
+            kinds = set(map(type, value))
+            is_flat = kinds <= {str, type(None)}
             if is_flat or (kinds.isdisjoint([dict, list]) and schema.is_target(name)):
                 yield name, [_text(item) for item in value if item]
                 continue
-        yield from (
-            _flattened(f"{name}.", value, schema) if isinstance(value, dict | list) else [(name, value)]
-        )
+        if isinstance(value, dict | list):
+            yield from _flattened(f"{name}.", value, schema)
+        else:
+            yield name, value
 
 
 def _text(value: Any) -> Any:

@@ -14,11 +14,15 @@ from ocmo.base.rows.batches import Sparse
 from ocmo.common.checks import RowError
 from ocmo.common.text import shown
 from ocmo.io._blocks import Block, count_lines
-from ocmo.io._libsvm_kernel import MAX_INDEX, Parsed, parse
+from ocmo.io._libsvm_kernel import MAX_INDEX, MAX_INDEX_DIGITS, Parsed, parse
 from ocmo.io._problems import ReadError
 from ocmo.io.options import Options
 from ocmo.io.pieces import Piece
 from ocmo.io.targets import Targets
+
+# A label that is a word is keyed by a number beyond any that the kernel reads.
+_FIRST_WORD_KEY = 1e300
+_WORD_KEY_STEP = 1e290  # Large enough to change a number of that size.
 
 _TOKEN = re.compile(rb"\s*([^\s#]*)")
 _FLOAT = re.compile(r"[-+]?(([0-9]+\.?[0-9]*|\.[0-9]+)(e[-+]?[0-9]+)?|nan|inf|infinity)", re.I | re.A)
@@ -26,7 +30,9 @@ _FLOAT = re.compile(r"[-+]?(([0-9]+\.?[0-9]*|\.[0-9]+)(e[-+]?[0-9]+)?|nan|inf|in
 
 class Libsvm:
     def __init__(self, name: str, options: Options, targets: Targets | None) -> None:
-        self._name, self._targets, self._task = name, targets, options.task
+        self._name = name
+        self._targets = targets
+        self._task = options.task
         self._has_decimal_commas = options.decimal == ","
         for option in ("text", "categorical", "weight", "keep", "score"):
             if getattr(options, option):
@@ -55,7 +61,9 @@ class Libsvm:
             yield piece
 
     def _piece(self, text: bytes, parsed: Parsed) -> Piece:
-        at, n_rows, all_rising = 0, 0, True
+        at = 0
+        n_rows = 0
+        all_rising = True
         while at < len(text):
             at, n_rows, rising = parse(np.frombuffer(text, np.uint8), at, n_rows, parsed)
             all_rising &= rising
@@ -64,26 +72,32 @@ class Libsvm:
                 if tokens := text[at:end].partition(b"#")[0].decode().split():
                     parsed.offsets[n_rows] = at
                     _add_row(tokens, n_rows, parsed)
-                    n_rows, all_rising = n_rows + 1, False
+                    n_rows = n_rows + 1
+                    all_rising = False
                 at = end
         starts = parsed.starts[: n_rows + 1]
-        columns, values = parsed.columns[: starts[-1]], parsed.values[: starts[-1]]
+        columns = parsed.columns[: starts[-1]]
+        values = parsed.values[: starts[-1]]
         if not all_rising:
             columns, values = _sorted(starts, columns, values)
         if self._dropped:
             stays = ~np.isin(columns, self._dropped)
             starts = np.append(0, np.cumsum(stays))[starts]
-            columns, values = columns[stays], values[stays]
+            columns = columns[stays]
+            values = values[stays]
         y = self._labels(text, parsed, n_rows) if self._targets else None
         return Piece(Sparse.of(starts, columns, values), y, np.ones(n_rows), {})
 
     def _labels(self, text: bytes, parsed: Parsed, n_rows: int) -> np.ndarray:
         """Each distinct one is read once, in the order of the file."""
-        targets, keys = self._targets, parsed.labels[:n_rows].copy()
+        targets = self._targets
+        keys = parsed.labels[:n_rows].copy()
         assert targets
         words: dict[str, int] = {}
         for row in np.flatnonzero(np.isnan(keys)).tolist():
-            keys[row] = 1e300 + 1e290 * words.setdefault(_label_at(text, parsed.offsets[row]), len(words))
+            keys[row] = _FIRST_WORD_KEY + _WORD_KEY_STEP * words.setdefault(
+                _label_at(text, parsed.offsets[row]), len(words)
+            )
         _, firsts, codes = np.unique(keys, return_index=True, return_inverse=True)
         found = np.empty(len(firsts), targets.dtype)
         self._has_decimal_commas |= bool(words) and bool(re.search(rb":-?[0-9]+,", text))
@@ -114,14 +128,15 @@ def _label_at(text: bytes, offset: int) -> str:
 def _add_row(tokens: list[str], row: int, parsed: Parsed) -> None:
     """Read a line that the kernel would not, or say what is wrong with it."""
     entry = parsed.starts[row]
-    for token in tokens[":" not in tokens[0] :]:
+    has_label = ":" not in tokens[0]
+    for token in tokens[1:] if has_label else tokens:
         index, colon, text = token.partition(":")
         if index == "qid" and text:
             continue
         if not (colon and index.isascii() and index.isdigit()):
             raise RowError(row, f"expected index:value with a whole number as the index, got {shown(token)}")
         index = index.lstrip("0") or "0"
-        if len(index) > 10 or int(index) > MAX_INDEX:
+        if len(index) > MAX_INDEX_DIGITS or int(index) > MAX_INDEX:
             raise RowError(row, f"the index in {shown(token)} is above the limit of {MAX_INDEX:,}")
         # Nothing else in this format has a comma, so it is a decimal one unless it may group thousands.
         if not re.fullmatch(r"[-+]?[1-9][0-9]{0,2},[0-9]{3}", text):
@@ -130,9 +145,11 @@ def _add_row(tokens: list[str], row: int, parsed: Parsed) -> None:
             raise RowError(row, f"the value in {shown(token)} is not a number")
         if abs(float(text)) > MAX_VALUE:
             raise RowError(row, f"the value in {shown(token)} must be finite and within ±{MAX_VALUE:g}")
-        parsed.columns[entry], parsed.values[entry] = int(index), float(text)
+        parsed.columns[entry] = int(index)
+        parsed.values[entry] = float(text)
         entry += 1
-    parsed.starts[row + 1], parsed.labels[row] = entry, math.nan
+    parsed.starts[row + 1] = entry
+    parsed.labels[row] = math.nan
 
 
 def _sorted(starts: np.ndarray, columns: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -13,9 +13,19 @@ from ocmo._kernels.intrinsics import uint64
 from ocmo._kernels.steps import JIT
 from ocmo.io._floats import byte_at, read_digits, read_float
 
-MAX_INDEX = 2**31 - 2
+MAX_INDEX = 2**31 - 2  # So that the width of the matrix fits 32 bits too.
+MAX_INDEX_DIGITS = len(str(MAX_INDEX))
 
-_LINE_FEED, _SPACE, _TAB, _HASH, _COLON, _ONE, _Q, _I, _D = b"\n \t#:1qid"
+_LINE_FEED = ord("\n")
+_SPACE = ord(" ")
+_TAB = ord("\t")
+_DELETE = ord("\x7f")
+_HASH = ord("#")
+_COLON = ord(":")
+_ONE = ord("1")
+_Q = ord("q")
+_I = ord("i")
+_D = ord("d")
 _REFUSED = -1
 
 
@@ -30,7 +40,8 @@ class Parsed(NamedTuple):
 
     @classmethod
     def with_room_for(cls, size: int) -> Parsed:
-        rows, entries = size // 2 + 1, size // 4 + 1  # The shortest are "1\n" and "1:1 ".
+        rows = size // len("1\n") + 1  # The shortest row.
+        entries = size // len("1:1 ") + 1  # The shortest entry.
         starts = np.empty(rows + 1, np.int32)
         starts[0] = 0
         return cls(
@@ -69,13 +80,14 @@ def _read_label(text: np.ndarray, start: int) -> tuple[float, int]:
     if byte_at(text, at) == _COLON:
         return math.nan, start
     while not (_is_gap(byte_at(text, at)) or _ends_line(byte_at(text, at))):
-        if byte_at(text, at) == _COLON or not _SPACE < byte_at(text, at) < 127:
+        if byte_at(text, at) == _COLON or not _SPACE < byte_at(text, at) < _DELETE:
             return label, _REFUSED
-        label, at = math.nan, at + 1
+        label = math.nan
+        at = at + 1
     at = _past_gaps(text, at)
     is_query = byte_at(text, at) == _Q and byte_at(text, at + 1) == _I and byte_at(text, at + 2) == _D
     if is_query and byte_at(text, at + 3) == _COLON:
-        end = read_digits(text, at + 4, 0)[1]
+        _, end = read_digits(text, at + 4, 0)
         return label, _past_gaps(text, end) if end > at + 4 else _REFUSED
     return label, at
 
@@ -85,7 +97,9 @@ def _read_entries(
     text: np.ndarray, at: int, columns: np.ndarray, values: np.ndarray, entry: int
 ) -> tuple[int, int, bool]:
     """Where the line's features end, the next free entry, and whether the indices rise."""
-    previous, rising, room = -1, True, min(len(columns), len(values))
+    previous = -1
+    rising = True
+    room = min(len(columns), len(values))
     while True:
         index, colon = read_digits(text, at, 0)
         if colon == at:
@@ -93,19 +107,27 @@ def _read_entries(
             if at > colon:
                 continue
             return at if _ends_line(byte_at(text, at)) else _REFUSED, entry, rising
-        if byte_at(text, colon) != _COLON or colon - at > 10 or index > MAX_INDEX or entry >= room:
+        if (
+            byte_at(text, colon) != _COLON
+            or colon - at > MAX_INDEX_DIGITS
+            or index > MAX_INDEX
+            or entry >= room
+        ):
             return _REFUSED, entry, rising
         if byte_at(text, colon + 1) == _ONE and byte_at(text, colon + 2) == _SPACE:
-            value, at = 1.0, colon + 3  # Many files hold no other value.
+            value = 1.0  # Many files hold no other value.
+            at = colon + 3
         else:
             value, at = read_float(text, colon + 1)
             if not abs(value) <= MAX_VALUE:
                 return _REFUSED, entry, rising
             if byte_at(text, at) == _SPACE:
                 at += 1
-        columns[uint64(entry)], values[uint64(entry)] = index, value
+        columns[uint64(entry)] = index
+        values[uint64(entry)] = value
         rising &= index > previous
-        previous, entry = index, entry + 1
+        previous = index
+        entry = entry + 1
 
 
 @kernel
@@ -115,7 +137,8 @@ def parse(text: np.ndarray, at: int, row: int, parsed: Parsed) -> tuple[int, int
     Returns the start of the first line not read, the next free row, and whether indices rose in every row.
     """
     starts, columns, values, labels, offsets = parsed
-    room, all_rising = min(len(starts) - 1, len(labels), len(offsets)), True
+    room = min(len(starts) - 1, len(labels), len(offsets))
+    all_rising = True
     if not JIT or len(text) == 0 or text[-1] != _LINE_FEED:
         return at, row, all_rising
     while 0 <= at < len(text) and 0 <= row < room and starts[row] >= 0:
@@ -127,7 +150,9 @@ def parse(text: np.ndarray, at: int, row: int, parsed: Parsed) -> tuple[int, int
             end, entry, rising = _read_entries(text, end, columns, values, starts[row])
             if end == _REFUSED:
                 break
-            labels[row], offsets[row], starts[row + 1] = label, at, entry
+            labels[row] = label
+            offsets[row] = at
+            starts[row + 1] = entry
             all_rising &= rising
             row += 1
         at = _past_line(text, end)

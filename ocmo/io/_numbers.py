@@ -24,7 +24,8 @@ class Numbers:
     """Reads the numbers of one file, which has one decimal mark. `like` is an earlier file's reading."""
 
     def __init__(self, decimal: str | None, like: Mapping[str, Any]) -> None:
-        self.decimal, self._like = decimal, like
+        self.decimal = decimal
+        self._like = like
         self.separator: str | None = None
         self.irregular: set[str] = set()  # Columns with cells that pyarrow refuses, such as "$1,200".
 
@@ -37,7 +38,9 @@ class Numbers:
         """Take the decimal mark from the cells that can be read only one way, if there are any."""
         if self.decimal is not None:
             return
-        votes, has_points, has_commas = {".": 0, ",": 0}, False, False
+        votes = {".": 0, ",": 0}
+        has_points = False
+        has_commas = False
         for strings in filter(lambda array: is_text(array.type), columns):
             marked = strings.filter(
                 pc.or_(pc.match_substring(strings, "."), pc.match_substring(strings, ","))
@@ -47,7 +50,8 @@ class Numbers:
                 if len(marks) == 1:
                     votes[marks[0]] += 1
                 elif marks:
-                    has_points, has_commas = has_points or "." in text, has_commas or "," in text
+                    has_points = has_points or "." in text
+                    has_commas = has_commas or "," in text
         if any(votes.values()):
             self.decimal = max(votes, key=votes.__getitem__)
         elif has_points or has_commas:

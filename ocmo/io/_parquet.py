@@ -16,12 +16,15 @@ from ocmo.io._files import File
 from ocmo.io._problems import ReadError
 from ocmo.io._schema import Schema
 
-_CELLS_AT_ONCE, _FEWEST_ROWS, _MOST_ROWS = 2**19, 256, 2**14
+_CELLS_AT_ONCE = 2**19  # Bounds the memory of a batch.
+_FEWEST_ROWS = 256  # A wide file still spreads the work for each column over this many.
+_MOST_ROWS = 2**14  # A narrow file gains nothing from more.
 
 
 class Parquet:
     def __init__(self, name: str, schema: Schema) -> None:
-        self._name, self._schema = name, schema
+        self._name = name
+        self._schema = schema
         self.fraction = 0.0
 
     def cells(self, source: File) -> Iterator[Cells]:
@@ -58,7 +61,8 @@ class Parquet:
             lengths = pc.list_value_length(array).fill_null(0).to_numpy()
             if lengths.max(initial=0) > MAX_COLUMNS:
                 raise ReadError(f"{self._name}: the lists in {name!r} make {TOO_MANY_COLUMNS}")
-            starts, items = np.cumsum(lengths) - lengths, array.flatten()
+            starts = np.cumsum(lengths) - lengths
+            items = array.flatten()
             for position in range(lengths.max(initial=0)):
                 yield f"{name}.{position}", items.take(pa.array(starts + position, mask=lengths <= position))
         else:

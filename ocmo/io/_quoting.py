@@ -18,7 +18,8 @@ from ocmo.io._problems import ReadError
 _OPENED = rb'"[^"]*+(?>(?:""[^"]*+)*)'
 _QUOTED = _OPENED + b'"'
 # pyarrow has a cost per column and block, so a wide file gets longer blocks.
-_BYTES_PER_COLUMN, _LONGEST_BLOCK = 2**15, 2**25
+_BYTES_PER_COLUMN = 2**15
+_LONGEST_BLOCK = 2**25
 
 
 class Rows(NamedTuple):
@@ -32,7 +33,8 @@ class Rows(NamedTuple):
 class Quoting:
     def __init__(self, separator: bytes) -> None:
         self.separator = separator
-        mark, pad = re.escape(separator), b"" if separator == b" " else b" *+"
+        mark = re.escape(separator)
+        pad = b"" if separator == b" " else b" *+"
         cell = rb'(?:%b%b%b|(?!%b")[^%b\n]*+)' % (pad, _QUOTED, pad, pad, mark)
         self._cell = re.compile(rb"(%b)[%b\n]" % (cell, mark))
         self._row = re.compile(rb'[^"\n]*+\n|%b(?>(?:%b%b)*)\n' % (cell, mark, cell))
@@ -42,12 +44,16 @@ class Quoting:
         self._padded = re.compile(rb"(?<![^%b\n])%b(%b)%b(?=[%b\n])" % (mark, pad, _QUOTED, pad, mark))
 
     def whole_rows(self, name: str, blocks: Iterator[Block], width: int) -> Iterator[Rows]:
-        text, line = b"", 0
+        text = b""
+        line = 0
         size = min(_BYTES_PER_COLUMN * width, _LONGEST_BLOCK)
-        enough, may_quote = size, True
+        enough = size
+        may_quote = True
         for block in itertools.chain(blocks, [None]):
             if block is not None:
-                text, line = text + block.text, line if text else block.line
+                if not text:
+                    line = block.line
+                text += block.text
                 if len(text) < enough:
                     continue
             has_quotes = may_quote and b'"' in text
@@ -58,7 +64,9 @@ class Quoting:
                         f"{name}, line {line + count_lines(text[:end])}: a quoted cell is not closed, or "
                         f"holds a quote that is not doubled: {shown(text[end:].splitlines()[0])}"
                     )
-                end, has_quotes, may_quote = len(text), False, False
+                end = len(text)
+                has_quotes = False
+                may_quote = False
             if end:
                 yield Rows(text[:end], line, has_quotes)
             if end < len(text):

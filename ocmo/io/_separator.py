@@ -15,8 +15,18 @@ from ocmo.io._cells import MAX_COLUMNS
 # In the order in which they win a tie: a comma or a space is the likeliest to be part of a cell.
 SEPARATORS = "\t;|, "
 SPACES = "  "  # As a separator: any run of spaces and tabs.
-SAMPLE_LINES, TITLE_ROWS = 2000, 30
-_SAMPLE_ROWS, _SAMPLE_SIZE, _LONGEST_WORDS = 200, 2**16, 2000
+SAMPLE_LINES = 2000  # Far more than the rows, since a quoted cell may span lines.
+TITLE_ROWS = 30  # A header is looked for this far down.
+_SAMPLE_ROWS = 200
+_SAMPLE_SIZE = 2**16  # In cells, or in characters of a line. Bounds the work on a wide file.
+_FEWEST_SAMPLE_ROWS = 10  # However wide the file, the sample has more.
+_LONG_LINE = 2**16  # In characters. A longer one might hold a cell that the csv module refuses.
+_LONGEST_WORDS = 2000  # In characters: what is kept of a cell in such a line.
+_CELLS_TRIED = 100  # Of a row, in looking for a number.
+# Of the rows, the share that a separator gives the usual width.
+_EVEN_SHARE = 0.9  # Spaces need this much, since they also part words.
+_BEATS_SPACES_SHARE = 0.6  # With this much, any other separator wins over spaces.
+_FEWEST_FOR_SHARE = 4  # With fewer rows the share says nothing.
 _QUOTED = re.compile(r'("(?:[^"\\\n]++|\\.)*"?)')
 
 
@@ -55,18 +65,22 @@ def _rows(lines: Iterable[str], separator: str) -> list[Row]:
             return [Row([], MAX_COLUMNS + 1, 0, 0)]
     # Words are cut short, since the csv module refuses a long cell.
     plain = re.compile(f'([^"{re.escape(separator)}]{{1,{_LONGEST_WORDS}}})[^"{re.escape(separator)}]*')
-    shortened = ((plain.sub(r"\1", line) if len(line) > 2**16 else line) + "\n" for line in lines)
+    shortened = ((plain.sub(r"\1", line) if len(line) > _LONG_LINE else line) + "\n" for line in lines)
     reader = csv.reader(shortened, delimiter=separator, skipinitialspace=separator != " ")
-    rows, line, size = [], 0, 0
+    rows = []
+    line = 0
+    size = 0
     try:
         for cells in itertools.islice(reader, _SAMPLE_ROWS):
-            width, cells = len(cells), [cell.strip() for cell in cells]
+            width = len(cells)
+            cells = [cell.strip() for cell in cells]
             while cells and not cells[-1]:
                 cells.pop()
             if cells:
                 rows.append(Row(cells, width, line, reader.line_num))
-            line, size = reader.line_num, size + width
-            if size > _SAMPLE_SIZE and len(rows) > 10:
+            line = reader.line_num
+            size = size + width
+            if size > _SAMPLE_SIZE and len(rows) > _FEWEST_SAMPLE_ROWS:
                 break
     except csv.Error:
         pass  # The rows so far are the sample.
@@ -83,9 +97,9 @@ def _samples(lines: list[str], marks: str) -> dict[str, list[Row]]:
     samples = {mark: _rows(lines, mark) for mark in marks if mark == marks[0] or mark in start}
     if " " in samples and re.search(r"(?m)  |^ | \t|\t ", re.sub(r'"[^"\n]*"', "x", start)):  # It wins a tie.
         return {SPACES: _rows(map(single_spaced, lines), " "), **samples}
-    return samples | (
-        {SPACES: _rows(map(single_spaced, lines), " ")} if " " in samples and '\\"' in start else {}
-    )
+    if " " in samples and '\\"' in start:
+        samples[SPACES] = _rows(map(single_spaced, lines), " ")
+    return samples
 
 
 def split_sample(lines: list[str], marks: str, wanted: set[str], is_numbered: bool) -> tuple[str, list[Row]]:
@@ -100,14 +114,16 @@ def split_sample(lines: list[str], marks: str, wanted: set[str], is_numbered: bo
         )
         if separator[0] == " " and marks != " ":
             # But for a header or a title, words in a cell would not give every row as many.
-            is_even = share > 0.9 or all(row.width == width for row in rows[1:])
-            has_numbers = any(is_number(cell) for row in rows[-1:] for cell in row.cells[:100])
-            share *= is_even and (is_named or is_numbered or (has_numbers and len(wanted) != 1))
-        beats_spaces = separator[0] != " " and (share > 0.6 or len(rows) < 4)
+            is_even = share > _EVEN_SHARE or all(row.width == width for row in rows[1:])
+            has_numbers = any(is_number(cell) for row in rows[-1:] for cell in row.cells[:_CELLS_TRIED])
+            if not (is_even and (is_named or is_numbered or (has_numbers and len(wanted) != 1))):
+                share = 0.0
+        beats_spaces = separator[0] != " " and (share > _BEATS_SPACES_SHARE or len(rows) < _FEWEST_FOR_SHARE)
         return (is_named, beats_spaces, share) if share else (False, False, 0.0)
 
     samples = _samples(lines, marks)
-    is_named, _, share = merit(best := max(samples, key=merit))
+    best = max(samples, key=merit)
+    is_named, _, share = merit(best)
     # In a file of one column, a comma is part of a cell.
     is_single = len(wanted) == 1 and any(
         row.width == 1 and row.names_any(wanted) for row in samples[best][:1]

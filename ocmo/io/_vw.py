@@ -30,13 +30,14 @@ def vw_cells(name: str, schema: Schema, blocks: Iterator[Block], warns_of_weight
                     raise ReadError(f"{name}, line {line}: {error}") from None
         if not rows:
             continue
-        *cells, events = zip(*rows.values(), strict=True)
-        if warns_of_weights and any(number(weight, ".") != 1 for weight in set(cells[1])):
+        labels, weights, tags, events = zip(*rows.values(), strict=True)
+        if warns_of_weights and any(number(weight, ".") != 1 for weight in set(weights)):
             warns_of_weights = False
             warn(
                 name,
                 "its rows have importance weights, which count only if weight= names the column 'weight'",
             )
+        cells = labels, weights, tags
         columns = {column: pa.array(own, pa.string()) for column, own in zip(_COLUMNS, cells, strict=True)}
         yield Cells(columns, len(rows), functools.partial(line_of, list(rows)), events)
 
@@ -50,10 +51,13 @@ def _row(text: str) -> tuple[str | None, str, str, dict[str, float]]:
         raise ValueError(f"expected a plain label, perhaps a weight and a tag, and a bar, got {shown(text)}")
     x: dict[str, float] = {}
     for space in spaces:
-        tokens, prefix, scale = space.split(), "", 1.0
+        tokens = space.split()
+        prefix = ""
+        scale = 1.0
         if tokens and not space[0].isspace():
             namespace, colon, written = tokens.pop(0).partition(":")
-            prefix, scale = f"{namespace}^", float(written) if colon else 1.0
+            prefix = f"{namespace}^"
+            scale = float(written) if colon else 1.0
         for token in tokens:
             feature, colon, written = token.partition(":")
             try:
@@ -61,6 +65,9 @@ def _row(text: str) -> tuple[str | None, str, str, dict[str, float]]:
             except ValueError:
                 if "," in written:
                     raise ValueError(f"the value in {shown(token)} is not a number") from None
-                feature, value = f"{feature}^{written}", 1.0  # A category.
+                feature = f"{feature}^{written}"  # A category.
+                value = 1.0
             x[prefix + feature] = x.get(prefix + feature, 0.0) + scale * value
-    return words[0] if words else None, words[1] if len(words) > 1 else "1", tag, x
+    label = words[0] if words else None
+    weight = words[1] if len(words) > 1 else "1"
+    return label, weight, tag, x

@@ -36,12 +36,14 @@ def sheet_blocks(file: File, target: str | None) -> Iterator[Block]:
         sheets.sort(key=lambda sheet: not _is_headed(sheet, target))
     if len(sheets) > 1:
         warn(file.name, f"of its {len(sheets)} sheets only {shown(sheets[0].title)} is read")
-    rows, width = (row for sheet in sheets[:1] for row in sheet.values), 0
+    rows = (row for sheet in sheets[:1] for row in sheet.values)
+    width = 0
     for line in itertools.count(1, _ROWS_AT_ONCE):
         with damage_named(file.name):
             if not (some := list(itertools.islice(rows, _ROWS_AT_ONCE))):
                 return
-        text, width = io.StringIO(), max(width, *map(len, some))
+        text = io.StringIO()
+        width = max(width, *map(len, some))
         cells = ([*row, *[None] * (width - len(row))] if row else [] for row in some)
         csv.writer(text, lineterminator="\n").writerows(cells)
         yield Block(text.getvalue().replace("\r", " ").encode(), line)

@@ -47,9 +47,11 @@ def resized(pieces: Iterable[Piece], rows: int) -> Iterator[Piece]:
         while start < len(piece.w):
             stop = min(start + room, len(piece.w))
             held.append(piece.rows(start, stop))
-            room, start = room - (stop - start), stop
+            room = room - (stop - start)
+            start = stop
             if room == 0:
                 yield _joined(held)
-                held, room = [], rows
+                held = []
+                room = rows
     if held:
         yield _joined(held)

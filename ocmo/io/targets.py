@@ -18,7 +18,7 @@ from ocmo.io._problems import ReadError, warn
 _USUAL = {label: bool(side) for pair in USUAL_PAIRS for side, label in enumerate(pair)}
 _SYNONYMS = [{"1", "true", "yes"}, {"0", "false", "no"}]
 _BETWEEN_LABELS = re.compile(r"[,;|\n]")
-_MOST_REMEMBERED = 1000
+_MOST_REMEMBERED = 1000  # Of negative labels. Bounds the memory that a wrong target takes.
 # With fewer rows of a class than this, they may be next to one another by chance.
 _LEAST_SORTED = 5
 # Labels that change this much less often than in shuffled rows come in sorted runs.
@@ -41,19 +41,22 @@ class Targets:
     dtype: Any = bool
 
     def __init__(self, positive: Any, known: Sequence[str] | None = None) -> None:
-        self._positive, self._known = positive, known
+        self._positive = positive
+        self._known = known
         wanted = canonical(positive)
         self._wanted = next((group for group in _SYNONYMS if wanted in group), {wanted})
         self._seen: dict[str, tuple[str, bool]] = {}
         self._counts = np.zeros(2, dtype=np.int64)
-        self._changes, self._last = 0, np.empty(0, dtype=bool)
+        self._changes = 0
+        self._last = np.empty(0, dtype=bool)
 
     def is_positive(self, text: str | None) -> bool:
         """Raises ValueError with the cause if the label is missing or unclear."""
         text = (text or "").strip()
         label = canonical(text)
         if label in self._seen:
-            return self._seen[label][1]
+            _, side = self._seen[label]
+            return side
         if self.is_blank(text):
             raise ValueError("the label is missing" + (f": it reads {shown(text)}" if text else ""))
         side = self._usual_side(text, label) if self._positive is None else label in self._wanted
@@ -82,7 +85,8 @@ class Targets:
     @property
     def names(self) -> tuple[str, str]:
         """What to call the negative and the positive class."""
-        negatives, positives = ([text for text, s in self._seen.values() if s == side] for side in (0, 1))
+        negatives = [text for text, is_positive in self._seen.values() if not is_positive]
+        positives = [text for text, is_positive in self._seen.values() if is_positive]
         if self._known and (self._positive is None or len(negatives) < 2):
             return self._known[0], self._known[1]
         if self._positive is not None:
@@ -106,18 +110,19 @@ class Targets:
     def conclude(self, name: str) -> None:
         """Say what shows only once every label has been counted."""
         labels = [text for text, _ in self._seen.values()]
-        if self._positive is not None and labels and not self._counts[1] and not self._has_known_label():
+        negatives, positives = self._counts.tolist()
+        if self._positive is not None and labels and not positives and not self._has_known_label():
             wanted = str(self._positive)
             raise ReadError(
                 f"{name}: no row has the positive label {shown(wanted)}.{suggestion(wanted, labels)} "
                 f"The labels are {listed(labels)}"
             )
-        by_chance = 2 * float(self._counts[0]) * self._counts[1] / max(self._counts.sum(), 1)
+        by_chance = 2 * float(negatives) * positives / max(negatives + positives, 1)
         most_changes = max(2 if len(labels) > 2 else 1, by_chance * _SORTED_SHARE)
         if self._counts.min() >= _LEAST_SORTED and self._changes <= most_changes:
             warn(name, _SORTED)
         elif self._counts.min() == 0 and self._counts.max() >= 2 * _LEAST_SORTED:
-            warn(name, f"every row is {'positive' if self._counts[1] else 'negative'}")
+            warn(name, f"every row is {'positive' if positives else 'negative'}")
 
 
 class ClassTargets:
@@ -126,8 +131,10 @@ class ClassTargets:
     dtype = object
 
     def __init__(self, exclusive: bool, known: Iterable[Any] = ()) -> None:
-        self._exclusive, self._classes = exclusive, {canonical(name): name for name in known}
-        self._n_rows = self._changes = 0
+        self._exclusive = exclusive
+        self._classes = {canonical(name): name for name in known}
+        self._n_rows = 0
+        self._changes = 0
         self._last: Any = None
 
     def _class(self, text: str) -> Any:
@@ -161,7 +168,8 @@ class ClassTargets:
     def count(self, y: np.ndarray) -> None:
         if self._exclusive and len(y):
             self._changes += int(np.count_nonzero(y[1:] != y[:-1]) + (y[0] != self._last))
-            self._n_rows, self._last = self._n_rows + len(y), y[-1]
+            self._n_rows = self._n_rows + len(y)
+            self._last = y[-1]
 
     def conclude(self, name: str) -> None:
         if 1 < self._changes <= len(self._classes) and self._n_rows >= _LEAST_SORTED * self._changes:

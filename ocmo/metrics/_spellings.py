@@ -45,17 +45,15 @@ _TRIVIAL = {
 
 def _prices(text: str) -> dict[str, Any] | None:
     """Names of features keep their spelling."""
-    cells = [
-        (cell.strip().lower(), price.strip())
-        for cell, _, price in (part.partition("=") for part in text.split(","))
-    ]
-    if len(dict(cells)) < len(cells) or not all(
-        cell in ("tp", "fp", "fn", "tn") and price for cell, price in cells
-    ):
-        return None
-    return {
-        cell: float(price) if re.fullmatch(f"-?{_NUMBER}", price.lower()) else price for cell, price in cells
-    }
+    prices: dict[str, float | str] = {}
+    for part in text.split(","):
+        cell, _, price = part.partition("=")
+        cell = cell.strip().lower()
+        price = price.strip()
+        if cell in prices or cell not in ("tp", "fp", "fn", "tn") or not price:
+            return None
+        prices[cell] = float(price) if re.fullmatch(f"-?{_NUMBER}", price.lower()) else price
+    return prices
 
 
 def _from_name(name: str, shown: str, pos_val: Any = None) -> Metric:

@@ -13,10 +13,25 @@ from ocmo._kernels.intrinsics import call_with_counts
 from ocmo._kernels.records import Fields
 from ocmo.base.confusion import ratio
 
-F_BETA, JACCARD, G_MEAN, H_MEAN, Q_MEAN, MIN_RATE, BALANCED_ACCURACY, ACCURACY, MCC, COST, CUSTOM = range(11)
-RECALL_AT_PRECISION, PRECISION_AT_RECALL, RECALL_AT_FPR, ALERT_RATE = range(11, 15)
+# Kernels tell formulas apart by these. The goals come last, and of those the floors first.
+F_BETA = 0
+JACCARD = 1
+G_MEAN = 2
+H_MEAN = 3
+Q_MEAN = 4
+MIN_RATE = 5
+BALANCED_ACCURACY = 6
+ACCURACY = 7
+MCC = 8
+COST = 9
+CUSTOM = 10
+RECALL_AT_PRECISION = 11
+PRECISION_AT_RECALL = 12
+RECALL_AT_FPR = 13
+ALERT_RATE = 14
 
 # The part of a rule's state that says what it optimises. `callback` is for CUSTOM alone.
+# `a` is an F-measure's beta², a goal's limit or the cost of a false alarm; `b` is the cost of a miss.
 OBJECTIVE: Fields = [("code", "i8"), ("a", "f8"), ("b", "f8"), ("callback", "i8")]
 
 # min(TPR, TNR) has a kink at its optimum. Rules follow a soft minimum of this sharpness instead.
@@ -80,7 +95,8 @@ def value(code: int, a: float, b: float, tp: float, fp: float, fn: float, tn: fl
         return ratio(tp, tp + fp)
     if code == ALERT_RATE:
         return ratio(tp + fp, tp + fp + fn + tn)
-    tpr, tnr = ratio(tp, tp + fn), ratio(tn, tn + fp)
+    tpr = ratio(tp, tp + fn)
+    tnr = ratio(tn, tn + fp)
     if is_goal(code):
         return tpr
     if code == G_MEAN:
@@ -139,7 +155,10 @@ def break_even(objective: Record, tp: float, fp: float, fn: float, tn: float) ->
     The Bayes classifier cuts there (Yan et al., Theorem 1). NaN where the metric gives no direction.
     """
     floor = _SMOOTHING * (tp + fp + fn + tn)
-    tp, fp, fn, tn = tp + floor, fp + floor, fn + floor, tn + floor
+    tp = tp + floor
+    fp = fp + floor
+    fn = fn + floor
+    tn = tn + floor
     if objective.code == F_BETA:  # The usual case, in one division.
         return tp / (tp + fp + objective.a * (tp + fn))
     callback = objective.callback  # Read once: another thread may be changing the metric.
@@ -147,7 +166,8 @@ def break_even(objective: Record, tp: float, fp: float, fn: float, tn: float) ->
         return call_with_counts(callback, tp, fp, fn, tn)
     if objective.code == MIN_RATE:
         lead = ratio(tp, tp + fn) - ratio(tn, tn + fp)
-        g1, g2 = fp + tn, (tp + fn) * math.exp(_SOFT_MIN_SHARPNESS * lead)
+        g1 = fp + tn
+        g2 = (tp + fn) * math.exp(_SOFT_MIN_SHARPNESS * lead)
     else:
         g1, g2 = gradient(objective.code, objective.a, objective.b, tp, fp, fn, tn)
     return math.nan if g1 + g2 == 0 else min(max(g2 / (g1 + g2), 0.0), 1.0)

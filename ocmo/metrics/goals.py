@@ -48,7 +48,8 @@ class RecallAtPrecision(Goal):
     """
 
     code = formulas.RECALL_AT_PRECISION
-    rate_name = _limit_name = "precision"
+    rate_name = "precision"
+    _limit_name = "precision"
     precision = Setting(_SHARE, mutable=False)
 
     def __init__(self, precision: float, *, cm: ConfusionMatrix | None = None, pos_val: Any = None) -> None:
@@ -60,7 +61,8 @@ class PrecisionAtRecall(Goal):
     """As much precision as possible with recall of at least `recall`."""
 
     code = formulas.PRECISION_AT_RECALL
-    rate_name = _limit_name = "recall"
+    rate_name = "recall"
+    _limit_name = "recall"
     recall = Setting(_SHARE, mutable=False)
 
     def __init__(self, recall: float, *, cm: ConfusionMatrix | None = None, pos_val: Any = None) -> None:
@@ -72,7 +74,8 @@ class RecallAtFPR(Goal):
     """As much recall as possible with alerts on at most the share `fpr` of negatives."""
 
     code = formulas.RECALL_AT_FPR
-    rate_name, _limit_name = "false positive rate", "fpr"
+    rate_name = "false positive rate"
+    _limit_name = "fpr"
     fpr = Setting(_SHARE, mutable=False)
 
     def __init__(self, fpr: float, *, cm: ConfusionMatrix | None = None, pos_val: Any = None) -> None:
@@ -87,7 +90,8 @@ class AlertRate(Goal):
     """
 
     code = formulas.ALERT_RATE
-    rate_name, _limit_name = "alert rate", "rate"
+    rate_name = "alert rate"
+    _limit_name = "rate"
     rate = Setting(_SHARE, mutable=False)
 
     def __init__(self, rate: float, *, cm: ConfusionMatrix | None = None, pos_val: Any = None) -> None:

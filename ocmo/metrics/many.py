@@ -44,14 +44,17 @@ def _as_costs(given: Any) -> dict[str, dict[str, float]]:
 def _names_in(y: Any) -> set[Any]:
     if isinstance(y, Mapping):
         return {name for name, is_set in y.items() if is_set}
-    return set(y) if isinstance(y, list | tuple | set | frozenset) else set() if y is None else {y}
+    if isinstance(y, list | tuple | set | frozenset):
+        return set(y)
+    return set() if y is None else {y}
 
 
 class OverClasses(Metric):
     def __init__(self) -> None:
         super().__init__()
-        self.by_class: dict[Any, list[float]] = {}
-        self.total = self.spent = 0.0
+        self.by_class: dict[Any, list[float]] = {}  # Each one's tp, fp and fn.
+        self.total = 0.0
+        self.spent = 0.0
 
     def update(self, y_true: Any, y_pred: Any, w: float = 1.0) -> None:
         """Count one prediction: a class, or a dict or list of labels."""
@@ -62,7 +65,8 @@ class OverClasses(Metric):
         self._count(y_true, y_pred, -check_weight(w))
 
     def _count(self, y_true: Any, y_pred: Any, w: float) -> None:
-        truth, decided = _names_in(y_true), _names_in(y_pred)
+        truth = _names_in(y_true)
+        decided = _names_in(y_pred)
         for name in [*(y_true if isinstance(y_true, Mapping) else ()), *truth, *decided]:
             self.by_class.setdefault(name, [0.0] * 3)
         for cell, names in enumerate([truth & decided, decided - truth, truth - decided]):
@@ -150,7 +154,8 @@ class CostMatrix(OverClasses):
 
     def among(self, classes: Sequence[Any]) -> np.ndarray:
         """The costs as a square array."""
-        places, matrix = {_spelt(name): place for place, name in enumerate(classes)}, 1 - np.eye(len(classes))
+        places = {_spelt(name): place for place, name in enumerate(classes)}
+        matrix = 1 - np.eye(len(classes))
         for truth in self.costs.keys() & places.keys():
             for decided in self.costs[truth].keys() & places.keys():
                 matrix[places[truth], places[decided]] = self.costs[truth][decided]

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,9 +11,13 @@ from ocmo.base import Metric
 from ocmo.metrics import formulas
 from ocmo.metrics.many import CostMatrix, Macro, Micro, OverClasses
 
-MACRO, MICRO, RECALLS, COSTS = range(4)
+# How a metric of two classes carries over to many.
+MACRO = 0  # Its mean over the classes.
+MICRO = 1  # Its value on their summed counts.
+RECALLS = 2  # A mean of the classes' recalls.
+COSTS = 3  # A matrix of costs.
 
-_MEANS: dict[int, Any] = {
+_MEANS: dict[int, Callable[[np.ndarray], float]] = {
     formulas.BALANCED_ACCURACY: np.mean,
     formulas.G_MEAN: lambda recalls: np.exp(np.log(recalls).mean()) if recalls.all() else 0.0,
     formulas.H_MEAN: lambda recalls: 1 / (1 / recalls).mean() if recalls.all() else 0.0,
@@ -47,9 +52,9 @@ class Objective(NamedTuple):
             return float(self.metric.over(counts, spent))
         if self.form == MICRO:
             return self.binary.at(*counts.sum(axis=0))
-        sizes = counts[:, 0] + counts[:, 2]
-        return (
-            float(_MEANS[self.binary.code or 0](counts[sizes > 0, 0] / sizes[sizes > 0]))
-            if sizes.any()
-            else 0.0
-        )
+        tp, _, fn, _ = counts.T
+        sizes = tp + fn
+        if not sizes.any():
+            return 0.0
+        recalls = tp[sizes > 0] / sizes[sizes > 0]
+        return float(_MEANS[self.binary.code or 0](recalls))

@@ -31,7 +31,7 @@ _FROM_TEXT: dict[str, Callable[[str], Any]] = {
 }
 _AS_TEXT = (float, datetime.datetime, datetime.date, decimal.Decimal, uuid.UUID)
 _SCALARS = frozenset([str, int, bool, float, type(None)])
-_PICKLE_PROTOCOL = 5
+_PICKLE_PROTOCOL = 5  # Fixed, so that a newer Python writes files that an older one reads.
 
 
 class Refusal(ValueError):
@@ -70,7 +70,8 @@ class Encoder:
         if kind is bytes:
             return {"bytes": self._block(value)}
         if kind is Served:
-            return {"served": self.encode(list(value.__reduce__()[1]))}
+            _, fields = value.__reduce__()
+            return {"served": self.encode(list(fields))}
         if name := name_of(kind):
             with getattr(value, "lock", contextlib.nullcontext()):  # What threads may share has one.
                 return {"ocmo": [name, self.encode(Stateful.__getstate__(value))]}
@@ -106,7 +107,8 @@ class Decoder:
     """Raises `Refusal`, or for malformed data whatever its first fault raises."""
 
     def __init__(self, block: memoryview, allow_pickle: bool) -> None:
-        self._block, self._allow_pickle = block, allow_pickle
+        self._block = block
+        self._allow_pickle = allow_pickle
 
     def decode(self, tagged: dict[str, Any]) -> Any:
         """The value of one JSON object, whose content has been decoded: an `object_hook`."""

@@ -22,6 +22,7 @@ def class_named(name: str) -> type[Stateful] | None:
 
 def name_of(kind: type) -> str | None:
     """None for a class that is not ocmo's own, such as a user's subclass."""
-    root, package, *_ = *kind.__module__.split("."), ""
+    root, _, below = kind.__module__.partition(".")
+    package, _, _ = below.partition(".")
     name = f"{package}.{kind.__name__}" if package in _PACKAGES else kind.__name__
     return name if root == "ocmo" and class_named(name) is kind else None

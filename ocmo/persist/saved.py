@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import json
 import os
+import pickle
 import struct
 from typing import Any, NamedTuple
 
@@ -143,7 +144,7 @@ def _verified(data: memoryview) -> tuple[int, memoryview, memoryview]:
     if not data:
         raise Refusal("is empty, so it is no saved model")
     if not _MAGIC.startswith(data[: len(_MAGIC)]):
-        hint = "; it looks like a pickle, which pickle.load reads" if data[0] == 0x80 else ""
+        hint = "; it looks like a pickle, which pickle.load reads" if data[:1] == pickle.PROTO else ""
         raise Refusal(f"is not a model saved by ocmo{hint}")
     if len(data) < _HEADER.size:
         raise Refusal(f"is truncated: it has only {len(data)} bytes")

@@ -7,7 +7,7 @@ import logging
 import os
 import threading
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ocmo.common.checks import POSITIVE, integer
 from ocmo.common.text import suggestion
@@ -19,9 +19,14 @@ from ocmo.consumers.kafka import _records
 from ocmo.consumers.kafka._client import LogReader, topics_at, with_environment
 from ocmo.consumers.per_key import PerKey
 
+if TYPE_CHECKING:
+    from confluent_kafka import Message
+    from quixstreams import Application
+
 logger = logging.getLogger("ocmo.consumers")
 
 _ATTEMPTS = 8  # In a row, without getting as far as a commit.
+_WATCH_SECONDS = 0.1  # How soon a request to stop is passed on to Quix.
 
 
 def consume_kafka(
@@ -81,17 +86,21 @@ def consume_kafka(
     handler = Handler(joiner, start, positive, shared, explain, control)
     max_live = integer(1).check("consume_kafka: max_live", max_live)
     quix["commit_interval"] = POSITIVE.check("consume_kafka: checkpoint_every", checkpoint_every)
-    topics = topic, output or f"{topic}-decisions", dead_letters or f"{topic}-dead-letters"
-    if topic in topics[1:]:
+    outputs = output or f"{topic}-decisions", dead_letters or f"{topic}-dead-letters"
+    if topic in outputs:
         raise ValueError(f"the consumer would read its own output: {topic!r} is both its input and an output")
     require_restorable(joiner, allow_pickle)
     if exactly_once:
         quix["processing_guarantee"] = "exactly-once"
-    stopping, settings = stop or threading.Event(), with_environment(config)
+    stopping = stop or threading.Event()
+    settings = with_environment(config)
     with on_termination(stopping.set), contextlib.ExitStack() as resources:
         found = topics_at(broker, settings)
-        needed = [topic, *[f"{topic}-control"] * control]
-        needed += [] if quix.get("auto_create_topics", True) else [*topics[1:], _changelog(group, topic)]
+        needed = [topic]
+        if control:
+            needed.append(f"{topic}-control")
+        if not quix.get("auto_create_topics", True):
+            needed += [*outputs, _changelog(group, topic)]
         if absent := next((name for name in needed if name not in found), None):
             raise ValueError(f"Kafka at {broker} has no topic {absent!r}.{suggestion(absent, found)}")
         from ocmo.consumers.kafka._quix_app import application, recover_everything
@@ -99,19 +108,21 @@ def consume_kafka(
 
         reader = None
         if control:
-            name, client = f"{topic}-control", {**settings, "bootstrap.servers": broker}
+            name = f"{topic}-control"
+            client = {**settings, "bootstrap.servers": broker}
             reader = resources.enter_context(
                 contextlib.closing(LogReader(client, group, name, found[name].partitions))
             )
         resources.enter_context(handler.serving_metrics(metrics_host, metrics_port))
         handler.warm_up()
-        origin, failures = _origin(handler), 0
+        origin = _origin(handler)
+        failures = 0
         while not stopping.is_set():
             sink = JoinerSink(handler, origin, max_live, allow_pickle, lambda: _obey(reader, handler))
             options = {**quix, "state_dir": state_dir, "on_message_processed": sink.take_backlog}
             try:
                 app = application(broker, group, settings, **options)
-                sink.attach(app, topics)
+                sink.attach(app, (topic, *outputs))
                 recover_everything(app, _changelog(group, topic))
                 _run_until(app, stopping)
             except Exception as error:
@@ -140,11 +151,16 @@ def _origin(handler: Handler) -> PerKey:
     return origin
 
 
+def _seconds_of(record: Message) -> float:
+    _, milliseconds = record.timestamp()
+    return milliseconds / 1000
+
+
 def _obey(reader: LogReader | None, handler: Handler) -> None:
     records = [] if reader is None else reader.records()
-    for record in sorted(records, key=lambda record: record.timestamp()[1]):
+    for record in sorted(records, key=_seconds_of):
         try:
-            handler.controls.apply(_messages.fields_of(record.value()), record.timestamp()[1] / 1000)
+            handler.controls.apply(_messages.fields_of(record.value()), _seconds_of(record))
         except ValueError as error:
             logger.error("the control message at offset %d is ignored: %s", record.offset(), error)
 
@@ -177,12 +193,12 @@ def _raise_unless_passing(error: Exception, topic: str, failures: int) -> None:
         raise ConnectionError(f"Kafka failed {failures} times in a row, lastly with: {causes[-1]}") from error
 
 
-def _run_until(app: Any, stopping: threading.Event) -> None:
+def _run_until(app: Application, stopping: threading.Event) -> None:
     ended = threading.Event()
 
     def watch() -> None:
         # Again and again, since Quix forgets a request that comes while it starts.
-        while not ended.wait(0.1):
+        while not ended.wait(_WATCH_SECONDS):
             if stopping.is_set():
                 app.stop()
 
@@ -206,7 +222,8 @@ def load_kafka(
     New keys of the result start as the consumer's did. It reads as a member of no group, under the name of
     `group`, or of "group.id" in `config`.
     """
-    settings, name = {**with_environment(config), "bootstrap.servers": broker}, _changelog(group, topic)
+    settings = {**with_environment(config), "bootstrap.servers": broker}
+    name = _changelog(group, topic)
     found = topics_at(broker, settings).get(name)
     stores: dict[int, dict[bytes, bytes]] = {
         number: {} for number in sorted(found.partitions if found else ())
@@ -227,7 +244,8 @@ def load_kafka(
             models = PerKey(stored.joiner.clone()) if models is None else models
             # A key that is on two partitions is taken from the one that had its events.
             if (count := stored.joiner._counts["events"]) >= events.get(key, 0):
-                models[key], events[key] = stored.joiner, count
+                models[key] = stored.joiner
+                events[key] = count
     if models is None:
         raise ValueError(f"the group {group!r} has saved no models for the topic {topic!r}")
     return models

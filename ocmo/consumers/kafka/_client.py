@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import logging
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 from ocmo.common.extras import require
 
-TIMEOUT = 30
+TIMEOUT = 30  # In seconds, for any request to a broker.
+_PROBE_MILLISECONDS = 10_000  # Shorter, so that a wrong address is reported soon.
 _PREFIX = "OCMO_KAFKA_"
 _SILENT = logging.Logger("librdkafka")
 _SILENT.addHandler(logging.NullHandler())
@@ -35,10 +36,9 @@ def topics_at(broker: str, config: Mapping[str, Any]) -> Mapping[str, Any]:
         probe = Producer(settings)
     except KafkaException as error:
         raise ValueError(f"the Kafka settings are refused: {error.args[0].str()}") from None
+    timeout = float(config.get("socket.timeout.ms", _PROBE_MILLISECONDS)) / 1000
     try:
-        return probe.list_topics(
-            timeout=float(config.get("socket.timeout.ms", 1000 * TIMEOUT / 3)) / 1000
-        ).topics
+        return probe.list_topics(timeout=timeout).topics
     except KafkaException as error:
         probe.poll(0)
         causes = [one for one in errors if one.code() != KafkaError._ALL_BROKERS_DOWN] or [error.args[0]]
@@ -49,13 +49,16 @@ def topics_at(broker: str, config: Mapping[str, Any]) -> Mapping[str, Any]:
 class LogReader:
     """Reads all partitions of a topic from their start, outside any group's sharing."""
 
-    def __init__(self, settings: Mapping[str, Any], group: str, name: str, partitions: Any) -> None:
+    def __init__(
+        self, settings: Mapping[str, Any], group: str, name: str, partitions: Collection[int]
+    ) -> None:
         from confluent_kafka import OFFSET_BEGINNING, Consumer, TopicPartition
 
         own = {"enable.auto.commit": False, "enable.partition.eof": True, "auto.offset.reset": "earliest"}
         self._consumer = Consumer({"group.id": group, **settings, **own, "logger": _SILENT})
         self._consumer.assign([TopicPartition(name, number, OFFSET_BEGINNING) for number in partitions])
-        self._name, self._unread = name, set(partitions)
+        self._name = name
+        self._unread = set(partitions)
 
     def records(self) -> Iterator[Any]:
         """At first it waits for all that are there; later it gives those that have come."""

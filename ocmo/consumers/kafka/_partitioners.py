@@ -5,13 +5,18 @@ from __future__ import annotations
 import functools
 import zlib
 
-_CRC, _MURMUR = "CRC32, as librdkafka does", "murmur2, as Java and Quix do"
-_MASK, _MULTIPLIER = 0xFFFFFFFF, 0x5BD1E995
+_CRC = "CRC32, as librdkafka does"
+_MURMUR = "murmur2, as Java and Quix do"
+_MASK = 0xFFFFFFFF
+_MULTIPLIER = 0x5BD1E995  # murmur2's own.
+_KAFKA_SEED = 0x9747B28C
+_WITHOUT_SIGN = 0x7FFFFFFF  # Java's partitioner drops the sign bit.
 
 
 def murmur2(data: bytes) -> int:
     """Austin Appleby's hash, with Kafka's seed."""
-    whole, bits = len(data) // 4 * 4, 0x9747B28C ^ len(data)
+    whole = len(data) // 4 * 4
+    bits = _KAFKA_SEED ^ len(data)
     for start in range(0, whole, 4):
         word = int.from_bytes(data[start : start + 4], "little") * _MULTIPLIER & _MASK
         bits = (bits * _MULTIPLIER ^ (word ^ word >> 24) * _MULTIPLIER) & _MASK
@@ -23,7 +28,7 @@ def murmur2(data: bytes) -> int:
 
 @functools.lru_cache(maxsize=2**14)
 def _explaining(key: bytes, partition: int, count: int) -> frozenset[str]:
-    places = {_CRC: zlib.crc32(key) % count, _MURMUR: (murmur2(key) & 0x7FFFFFFF) % count}
+    places = {_CRC: zlib.crc32(key) % count, _MURMUR: (murmur2(key) & _WITHOUT_SIGN) % count}
     return frozenset(name for name, place in places.items() if place == partition)
 
 

@@ -11,6 +11,7 @@ import logging
 import time
 from collections import OrderedDict, defaultdict
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 from confluent_kafka import KafkaException, TopicPartition
@@ -22,6 +23,7 @@ from ocmo.consumers import _messages
 from ocmo.consumers._messages import Message
 from ocmo.consumers.handler import BadMessage, Handler
 from ocmo.consumers.kafka import _records
+from ocmo.consumers.kafka._client import TIMEOUT
 from ocmo.consumers.kafka._partitioners import Partitioners
 from ocmo.consumers.kafka._records import Stored
 from ocmo.consumers.per_key import PerKey
@@ -31,10 +33,22 @@ logger = logging.getLogger("ocmo.consumers")
 # Few enough that commits and a request to stop are not held up.
 _BACKLOG = 4000
 _MAX_KEY_BYTES = 2**14  # A key is repeated in its decisions, which a broker must still take.
-_CONTROL_SECONDS = 0.1
+_CONTROL_SECONDS = 0.1  # How often the control topic is read.
 
-# Value, key, timestamp, partition and offset.
-_Record = tuple[bytes | None, bytes | None, int, int, int]
+
+@dataclass(slots=True)
+class _Record:
+    value: bytes | None
+    key: bytes | None
+    timestamp: int  # In milliseconds.
+    partition: int
+    offset: int
+
+
+# A message, the name of its key, and the record that brought it.
+_Parsed = tuple[Message, str, _Record]
+# A decision, and the key to send it under.
+_Decision = tuple[bytes, bytes | None]
 
 
 class PartitionLost(Exception):
@@ -45,7 +59,8 @@ class _Commit:
     """One partition's share of a commit, as a `_records.Store`. Quix logs updates in order, then deletes."""
 
     def __init__(self, transaction: Any, first_offset: int) -> None:
-        self._transaction, self.first_offset = transaction, first_offset
+        self._transaction = transaction
+        self.first_offset = first_offset
         self._last: dict[bytes, bytes] = {}
         self.keys: set[str] = set()
 
@@ -78,9 +93,13 @@ class JoinerSink(BaseSink):
         read_controls: Callable[[], None],
     ) -> None:
         super().__init__(on_client_connect_success=lambda: None)
-        self._handler, self._max_live, self._allow_pickle = handler, max_live, allow_pickle
-        self._start, self._start_name = start, _records.start_name(start)
-        self._read_controls, self._next_controls = read_controls, 0.0
+        self._handler = handler
+        self._max_live = max_live
+        self._allow_pickle = allow_pickle
+        self._start = start
+        self._start_name = _records.start_name(start)
+        self._read_controls = read_controls
+        self._next_controls = 0.0
         self._live: OrderedDict[tuple[int, str], Stored] = OrderedDict()
         self._waiting: list[_Record] = []
         # For each partition that the next commit covers: its store, its share, and an offset to tell Quix.
@@ -93,24 +112,27 @@ class JoinerSink(BaseSink):
 
     def attach(self, app: Application, topics: tuple[str, str, str]) -> None:
         """`topics` are the input, the decisions and the dead letters."""
-        source = app.topic(topics[0], value_deserializer="bytes")
+        events, decisions, dead_letters = topics
+        source = app.topic(events, value_deserializer="bytes")
         shape = source.broker_config
         like_input = TopicConfig(shape.num_partitions, shape.replication_factor)
         self._input = source.name
-        self._output, self._dead_letters = (app.topic(name, config=like_input).name for name in topics[1:])
+        self._output = app.topic(decisions, config=like_input).name
+        self._dead_letters = app.topic(dead_letters, config=like_input).name
         self._needs_keys = shape.num_partitions != 1
         self._partitioners = Partitioners(shape.num_partitions or 1)
         frame = app.dataframe(source)
         frame.register_store()
         frame.sink(self)
-        self._context, self._stream = frame.processing_context, frame.stream_id
+        self._context = frame.processing_context
+        self._stream = frame.stream_id
         self._store = self._context.state_manager.get_store(self._stream)
 
     def add(
         self, value: Any, key: Any, timestamp: int, headers: Any, topic: str, partition: int, offset: int
     ) -> None:
         self._opened.setdefault(partition, self._store.partitions.get(partition))
-        self._waiting.append((value, key, timestamp, partition, offset))
+        self._waiting.append(_Record(value, key, timestamp, partition, offset))
 
     def take_backlog(self, *_: Any) -> None:
         """After each record that Quix brings, take those that are already here, and answer them all.
@@ -137,8 +159,10 @@ class JoinerSink(BaseSink):
             partition = record.partition()
             if partition not in self._opened:
                 self._opened[partition] = self._store.partitions.get(partition)
-            offset = self._untold[partition] = record.offset()
-            self._waiting.append((record.value(), record.key(), record.timestamp()[1], partition, offset))
+            offset = record.offset()
+            _, timestamp = record.timestamp()
+            self._untold[partition] = offset
+            self._waiting.append(_Record(record.value(), record.key(), timestamp, partition, offset))
 
     def _answer_waiting(self) -> None:
         """A stage at a time and a key at a time, which keeps the code and the model in the CPU's cache."""
@@ -151,37 +175,38 @@ class JoinerSink(BaseSink):
         if time.monotonic() >= self._next_controls:
             self._read_controls()
             self._next_controls = time.monotonic() + _CONTROL_SECONDS
-        records, self._waiting = self._waiting, []
-        decisions: list[tuple[bytes, bytes | None]] = []
+        records = self._waiting
+        self._waiting = []
+        decisions: list[_Decision] = []
         for place, group in self._by_model(records).items():
             self._answer(*place, group, decisions)
         self._send(decisions)
         if metrics := self._handler.metrics:
-            for partition, offset in {record[3]: record[4] for record in records}.items():
+            for partition, offset in {record.partition: record.offset for record in records}.items():
                 metrics.lags[partition] = max(self._end_of(partition, cached=True) - offset - 1, 0)
 
     def _end_of(self, partition: int, cached: bool) -> int:
-        return self._context.consumer.get_watermark_offsets(
-            TopicPartition(self._input, partition), 30, cached
-        )[1]
+        place = TopicPartition(self._input, partition)
+        _, end = self._context.consumer.get_watermark_offsets(place, TIMEOUT, cached)
+        return end
 
-    def _by_model(self, records: list[_Record]) -> dict[tuple[int, str], list[tuple[Message, str, _Record]]]:
-        groups, is_shared = defaultdict(list), self._handler.shared
+    def _by_model(self, records: list[_Record]) -> dict[tuple[int, str], list[_Parsed]]:
+        groups = defaultdict(list)
+        is_shared = self._handler.shared
         for record in records:
-            value, key, timestamp, partition, offset = record
+            partition = record.partition
             if partition not in self._commits:
                 self._forget_other_partitions()
                 transaction = self._context.checkpoint.get_store_transaction(self._stream, partition)
-                self._commits[partition] = _Commit(transaction, offset)
+                self._commits[partition] = _Commit(transaction, record.offset)
             try:
-                message = _messages.parse(value, timestamp / 1000)
-                name = self._key(key, message, partition)
+                message = _messages.parse(record.value, record.timestamp / 1000)
+                name = self._key(record.key, message, partition)
             except ValueError as error:
                 self._reject(record, error)
             else:
-                groups[partition, f"partition {partition}" if is_shared else name].append(
-                    (message, name, record)
-                )
+                model = f"partition {partition}" if is_shared else name
+                groups[partition, model].append((message, name, record))
         return groups
 
     def _key(self, key: bytes | None, message: Message, partition: int) -> str:
@@ -200,27 +225,28 @@ class JoinerSink(BaseSink):
             self._partitioners.add_event(key, partition)
         return name
 
-    def _answer(self, partition: int, model: str, group: list[Any], decisions: list[Any]) -> None:
-        live, handler = self._open(partition, model), self._handler
+    def _answer(self, partition: int, model: str, group: list[_Parsed], decisions: list[_Decision]) -> None:
+        live = self._open(partition, model)
+        handler = self._handler
         with handler.watching((partition, model), live.joiner):
             for message, key, record in group:
-                if (offset := record[4]) <= live.offset:
+                if record.offset <= live.offset:
                     self._note_replay(partition, live.offset)
                     continue
                 try:
                     if (
                         message.x is None
-                        and record[1]
+                        and record.key
                         and (handler.shared or not live.joiner._counts["events"])
                     ):
-                        self._check_partitioner(record[1], partition)
+                        self._check_partitioner(record.key, partition)
                     decision = handler.apply(live.joiner, key, message)
                 except BadMessage as error:
                     self._reject(record, error)
                     continue
-                live.offset = offset
+                live.offset = record.offset
                 if decision:
-                    decisions.append((decision, record[1]))
+                    decisions.append((decision, record.key))
 
     def _check_partitioner(self, key: bytes, partition: int) -> None:
         if cause := self._partitioners.against_label(key, partition):
@@ -237,9 +263,10 @@ class JoinerSink(BaseSink):
             )
         self._checked_ends.add(partition)
 
-    def _send(self, decisions: list[tuple[bytes, bytes | None]]) -> None:
+    def _send(self, decisions: list[_Decision]) -> None:
         producer: Any = self._context.producer
-        produce, on_delivery = producer._producer._producer.produce, producer._on_delivery
+        produce = producer._producer._producer.produce
+        on_delivery = producer._on_delivery
         for decision, key in decisions:
             try:  # Quix's own call polls at every record.
                 produce(self._output, decision, key, on_delivery=on_delivery)
@@ -247,12 +274,15 @@ class JoinerSink(BaseSink):
                 producer.produce(self._output, decision, key)
 
     def _reject(self, record: _Record, error: Exception) -> None:
-        value, key, _, partition, offset = record
-        letter = self._handler.dead_letter(value, error, partition=partition, offset=offset)
-        self._context.producer.produce(self._dead_letters, letter, key and key[:_MAX_KEY_BYTES])
+        letter = self._handler.dead_letter(
+            record.value, error, partition=record.partition, offset=record.offset
+        )
+        key = record.key and record.key[:_MAX_KEY_BYTES]
+        self._context.producer.produce(self._dead_letters, letter, key)
 
     def _open(self, partition: int, key: str) -> Stored:
-        commit, live = self._commits[partition], self._live.pop((partition, key), None)
+        commit = self._commits[partition]
+        live = self._live.pop((partition, key), None)
         if live is None:
             if (live := Stored.load(commit.get, key, self._allow_pickle)) is None:
                 live = Stored(self._handler.new_joiner(key))
@@ -288,7 +318,9 @@ class JoinerSink(BaseSink):
                 TopicPartition(self._input, n, commit.first_offset) for n, commit in self._commits.items()
             ]
             self._context.consumer.commit(offsets=firsts, asynchronous=False)
-        self._opened, self._commits, self.has_flushed = {}, {}, True
+        self._opened = {}
+        self._commits = {}
+        self.has_flushed = True
         self._forget_other_partitions()
         self._handler.log()
 
@@ -296,9 +328,10 @@ class JoinerSink(BaseSink):
         """Also those that have been away and come back, since another instance may have moved them on."""
         owned = {n for n, store in self._store.partitions.items() if self._known_stores.get(n) is store}
         self._known_stores = dict(self._store.partitions)
-        for place in [place for place in self._live if place[0] not in owned]:
-            del self._live[place]
+        for partition, key in list(self._live):
+            if partition not in owned:
+                del self._live[partition, key]
         if metrics := self._handler.metrics:
             figures: Any = metrics.figures
-            metrics.figures = {place: figures[place] for place in figures if place[0] in owned}
+            metrics.figures = {(n, key): own for (n, key), own in figures.items() if n in owned}
             metrics.lags = {partition: lag for partition, lag in metrics.lags.items() if partition in owned}

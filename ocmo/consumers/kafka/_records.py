@@ -25,6 +25,9 @@ _PIECE_BYTES = 2**19
 _HEAD = struct.Struct("<qI")
 _SPAN = struct.Struct("<qqq")  # In a head: the offsets of the last commit, and how many changes are in use.
 _START = b"start"
+# The first letter of a blob's name.
+_MODEL = "m"
+_CHANGES = "c"
 
 Get = Callable[[bytes], bytes | None]
 Span = tuple[int, int]
@@ -52,7 +55,8 @@ def key_of(name: bytes) -> str | None:
 
 
 def _kind(letter: str, span: Span) -> str:
-    return f"{letter}{span[0]}_{span[1]}."
+    first, last = span
+    return f"{letter}{first}_{last}."
 
 
 def _write(store: Store, kind: str, key: str, value: Any) -> None:
@@ -97,11 +101,12 @@ class Stored:
                 saved_offset=offset,
             )
         first, last, count = _SPAN.unpack_from(head, _HEAD.size)
-        span, series = (first, last), []
-        stored = cls(_read(get, _kind("m", span), key, allow_pickle), offset, saved_offset=offset)
+        span = (first, last)
+        series = []
+        stored = cls(_read(get, _kind(_MODEL, span), key, allow_pickle), offset, saved_offset=offset)
         for _ in range(count):
             stored.spans.appendleft(span)
-            series.append(_read(get, _kind("c", span), key, allow_pickle))
+            series.append(_read(get, _kind(_CHANGES, span), key, allow_pickle))
             span = series[-1]["after"]
         try:
             apply_changes(stored.joiner._ledger, reversed(series))
@@ -112,17 +117,21 @@ class Stored:
     def save(self, store: Store, key: str) -> None:
         if self.offset == self.saved_offset:
             return
-        ledger, spans, span = self.joiner._ledger, self.spans, (self.saved_offset, self.offset)
-        _write(store, _kind("c", span), key, {**take_changes(ledger), "after": spans[-1] if spans else None})
+        ledger = self.joiner._ledger
+        spans = self.spans
+        span = (self.saved_offset, self.offset)
+        _write(
+            store, _kind(_CHANGES, span), key, {**take_changes(ledger), "after": spans[-1] if spans else None}
+        )
         with emptied(ledger):
-            _write(store, _kind("m", span), key, self.joiner)
+            _write(store, _kind(_MODEL, span), key, self.joiner)
         if spans:
-            _delete(store, _kind("m", spans[-1]), key)
+            _delete(store, _kind(_MODEL, spans[-1]), key)
         else:
             _delete(store, "", key, piece=1)
         spans.append(span)
         for _ in range(len(spans) - generations_in_use(ledger)):
-            _delete(store, _kind("c", spans.popleft()), key)
+            _delete(store, _kind(_CHANGES, spans.popleft()), key)
         store.put_last(_name("", 0, key), _HEAD.pack(self.offset, 0) + _SPAN.pack(*span, len(spans)))
         self.saved_offset = self.offset
 

@@ -87,15 +87,14 @@ def consume(
     >>> models["shop"].stats()["pending"]
     1
     """
-    handler, batches = Handler(joiner, start, positive, shared, explain, control), line_batches(messages)
+    handler = Handler(joiner, start, positive, shared, explain, control)
+    batches = line_batches(messages)
     every = number(0).check("consume: checkpoint_every", checkpoint_every)
     kept = integer(0, 100).check("consume: keep_checkpoints", keep_checkpoints)
-    writers = (
-        LineWriter(output or getattr(sys.stdout, "buffer", sys.stdout)),
-        LineWriter(dead_letters or sys.stderr),
-    )
+    decisions = LineWriter(output or getattr(sys.stdout, "buffer", sys.stdout))
+    rejections = LineWriter(dead_letters or sys.stderr)
     handler.logs_dead_letters = dead_letters is not None
-    run = _Run(handler, PerKey(joiner, max_live=max_live), *writers, control)
+    run = _Run(handler, PerKey(joiner, max_live=max_live), decisions, rejections, control)
     stop = threading.Event()
     with (
         on_termination(stop.set),
@@ -115,17 +114,22 @@ class _Run:
     def __init__(
         self, handler: Handler, models: PerKey, output: LineWriter, dead_letters: LineWriter, obeys: bool
     ) -> None:
-        self._handler, self.models, self._output, self._dead_letters = handler, models, output, dead_letters
+        self._handler = handler
+        self.models = models
+        self._output = output
+        self._dead_letters = dead_letters
         self._checkpoint: Checkpoint | None = None
         self._position = Position({})
-        self._line_number, self._obeys = 0, obeys
+        self._line_number = 0
+        self._obeys = obeys
         self._unsaved = False
         self._to_resume: set[Any] = set()
 
     def resume(self, checkpoint: Checkpoint, allow_pickle: bool) -> None:
         self._checkpoint = checkpoint
         if loaded := checkpoint.load(allow_pickle):
-            max_live, (self.models, self._position, controls) = self.models.max_live, loaded
+            max_live = self.models.max_live
+            self.models, self._position, controls = loaded
             self._handler.controls.restore(controls if self._obeys else [])
             self.models.max_live = max_live
             self._to_resume = set(self.models)

@@ -26,7 +26,9 @@ _SECONDS_BETWEEN_KEPT = 3600
 
 class Checkpoint:
     def __init__(self, path: Path, every: float, kept: int) -> None:
-        self._path, self._every, self._kept = path, every, kept
+        self._path = path
+        self._every = every
+        self._kept = kept
         self._next_kept = time.monotonic()
         self._next_save = time.monotonic() + every
 

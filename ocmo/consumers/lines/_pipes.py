@@ -13,8 +13,8 @@ from typing import IO, Any
 
 from ocmo.consumers._messages import MAX_BYTES
 
-_READ_BYTES = 2**16
-_IDLE_SECONDS = 0.2
+_READ_BYTES = 2**16  # As much as a pipe usually holds.
+_IDLE_SECONDS = 0.2  # How soon a quiet consumer notices a request to stop, or a checkpoint that is due.
 
 
 def line_batches(messages: Iterable[Any] | None) -> Iterator[list[bytes]]:
@@ -65,10 +65,10 @@ class LineWriter:
 
     def __init__(self, file: IO[Any]) -> None:
         # Text over an unbuffered file drops what a write did not get to, as when a signal comes.
-        self._file = file = file.buffer if isinstance(getattr(file, "buffer", None), io.RawIOBase) else file  # type: ignore[attr-defined]
-        self._is_binary = isinstance(file, io.RawIOBase | io.BufferedIOBase) or "b" in str(
-            getattr(file, "mode", "")
-        )
+        buffer: Any = getattr(file, "buffer", None)
+        self._file: IO[Any] | io.RawIOBase = buffer if isinstance(buffer, io.RawIOBase) else file
+        mode = str(getattr(self._file, "mode", ""))
+        self._is_binary = isinstance(self._file, io.RawIOBase | io.BufferedIOBase) or "b" in mode
         self.lines: list[bytes] = []
 
     def flush(self) -> None:
