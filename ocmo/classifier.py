@@ -229,8 +229,8 @@ class ThresholdClassifier(Engine, base.Wrapper[Any], base.MiniBatchClassifier):
     def _warn_if_beyond(self, old_scores: Sequence[float]) -> None:
         if self.rule.compares and not old_scores[0] <= self.threshold <= old_scores[-1]:
             warnings.warn(
-                f"swap: the threshold, {self.threshold:g}, lies outside these old scores, so its place among the "
-                "new ones is only a guess: give the scores of more events",
+                f"swap: the threshold, {self.threshold:g}, lies outside these old scores, so its place "
+                "among the new ones is only a guess: give the scores of more events",
                 stacklevel=3,
             )
 

@@ -42,7 +42,8 @@ def private_uses(root):
                     if parts[0] == root.name and tuple(parts[1:2]) != packages[path]:
                         yield from (f"{path}:{node.lineno} {part}" for part in parts if is_private(part))
             elif isinstance(node, ast.Attribute) and is_private(node.attr):
-                is_own = node.attr in defined[packages[path]]
+                is_inherited = isinstance(node.value, ast.Name) and node.value.id == "self"
+                is_own = is_inherited or node.attr in defined[packages[path]]
                 if node.attr in ours and not is_own:
                     yield f"{path}:{node.lineno} {node.attr}"
 

@@ -113,7 +113,8 @@ class Labels:
         if type(y) is Sides:
             return self, y.positive
         vector = as_vector("y", y, length)
-        labels, positive = self, np.zeros(len(vector), dtype=bool)
+        labels = self
+        positive = np.zeros(len(vector), dtype=bool)
         if vector.dtype == object:
             for row, label in enumerate(vector):
                 labels, positive[row] = labels.read(label)

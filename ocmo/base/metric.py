@@ -56,7 +56,8 @@ class Metric(Counting):
         def slope(right: float, wrong: float, at: Callable[[float], float]) -> float:
             # One-sided at an empty cell: `value` never sees a negative count.
             nudge = _NUDGE * (right + wrong)
-            up, down = min(nudge, wrong), min(nudge, right)
+            up = min(nudge, wrong)
+            down = min(nudge, right)
             return ratio(at(up) - at(-down), up + down)
 
         return (

@@ -117,7 +117,8 @@ class Rule(Stateful):
 
     def replay(self, replay: Replay, start: int, stop: int) -> None:
         """Take a span of steps, whose scores are known and checked."""
-        decisions, events = replay.memo("rule"), replay.memo("event")
+        decisions = replay.memo("rule")
+        events = replay.memo("event")
         for row, actions, label, weight in replay.steps[start:stop]:
             request = Request(float(replay.scores[row]), events[row] or NO_EVENT, replay.time_of(row), weight)
             if actions & SERVE:
@@ -146,7 +147,7 @@ class Rule(Stateful):
         """As `check`, for a decision that will be committed."""
         if at is None and self.needs_time:
             raise ValueError(
-                f"a budget needs each event's time, as does any rule that says so ({type(self).__name__}): use "
+                f"{type(self).__name__} needs each event's time, as any budget does: use "
                 "serve_one(x, at=...) and learn_one(served=...), or name the column of times with time="
             )
         self.check(x, at)
@@ -227,7 +228,8 @@ class Rule(Stateful):
 
     def update(self, score: float, y: Any, w: float = 1.0) -> None:
         """Learn from the label of an event. `score` is from before the model learned that event."""
-        score, w = self.checked_score(score), check_weight(w)
+        score = self.checked_score(score)
+        w = check_weight(w)
         if held := in_hand(self, "update"):  # The label has been read and counted already.
             return held.hook(held.request._replace(score=score, w=w), bool(y), held.served, TEACH_RULE)
         labels, positive = self.labels.read(y)

@@ -147,7 +147,8 @@ class Scorer(Stateful, base.MiniBatchClassifier):
 
     def replay(self, replay: Replay) -> None:
         """Serve and teach the rows in the order of the steps, and fill in their scores."""
-        events, memos = list(replay.rows.events()), replay.memo("model")
+        events = list(replay.rows.events())
+        memos = replay.memo("model")
         for row, actions, label, weight in replay.steps:
             if actions & SERVE:
                 replay.scores[row], memos[row] = self.serve(events[row], replay.time_of(row), {})

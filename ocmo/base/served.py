@@ -84,7 +84,7 @@ class Replay:
 
     By default each row is served, and at once learned with its own label and weight. A model that learns
     nothing may be given only the last of the `rows`, which are those to serve. The last three members are
-    filled in as rows are served. A memo whose name starts with "rule" is the rule's, and any other the model's.
+    filled in as rows are served. A memo is the rule's if its name starts with "rule", and else the model's.
     """
 
     rows: Batch
@@ -106,7 +106,8 @@ class Replay:
     @classmethod
     def unlabelled(cls, rows: Batch, times: np.ndarray | None = None) -> Replay:
         """Each row is served, and none is learned."""
-        labels, weights = np.zeros(len(rows), bool), np.zeros(len(rows))
+        labels = np.zeros(len(rows), bool)
+        weights = np.zeros(len(rows))
         return cls(rows, labels, weights, Steps.of_each_row(SERVE, labels, weights), times)
 
     def __len__(self) -> int:

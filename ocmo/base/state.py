@@ -87,7 +87,8 @@ class Stateful(base.Base):
         }
 
     def __setstate__(self, state: Mapping[str, Any]) -> None:
-        kind, versions = type(self), dict(state.get("versions", {}))
+        kind = type(self)
+        versions = dict(state.get("versions", {}))
         versioned = _versioned(kind)
         if state["format"] > FORMAT_VERSION or any(
             version > versioned.get(name, Stateful).state_version for name, version in versions.items()
@@ -111,7 +112,8 @@ class Stateful(base.Base):
     @contextlib.contextmanager
     def undone_on_error(self) -> Iterator[None]:
         """Roll back what is learned in the block if it raises, at the price of a copy."""
-        learned, attributes = self.export_state(), copy.deepcopy(self.own_attributes(), {id(self): self})
+        learned = self.export_state()
+        attributes = copy.deepcopy(self.own_attributes(), {id(self): self})
         try:
             yield
         except BaseException:

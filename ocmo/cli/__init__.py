@@ -19,7 +19,8 @@ from ocmo.io import ReadWarning
 _COMMANDS = [evaluate, predict, inspect, consume, backfill, demo]
 
 # As a shell reports a process that was ended by SIGINT or SIGPIPE.
-_INTERRUPTED, _PIPE_CLOSED = 130, 141
+_INTERRUPTED = 130
+_PIPE_CLOSED = 141
 _KEYWORD = re.compile(
     r"(?<![^ ])(target|positive|drop|text|categorical|weight|keep|score|decimal|encoding|separator"
     r"|delay|time|label_time|window|missing)=(?=[ ,;]|$)"

@@ -22,7 +22,8 @@ def add_log_option(parser: argparse.ArgumentParser) -> None:
 
 @contextlib.contextmanager
 def logging_to_stderr(level: str) -> Iterator[None]:
-    handler, logger = logging.StreamHandler(), logging.getLogger("ocmo")
+    handler = logging.StreamHandler()
+    logger = logging.getLogger("ocmo")
     handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(name)s: %(message)s"))
     # Every Kafka client gets the same settings, and warns of those that are meant for another kind.
     handler.addFilter(lambda record: "CONFWARN" not in record.getMessage())

@@ -80,11 +80,9 @@ def _one_of(names: Collection[str]) -> Callable[[str], str]:
 
 
 def task_of(options: argparse.Namespace) -> str:
-    task, k, metric = (
-        getattr(options, "task", "binary"),
-        getattr(options, "k", None),
-        (options.metric or "").strip().lower(),
-    )
+    task = getattr(options, "task", "binary")
+    k = getattr(options, "k", None)
+    metric = (options.metric or "").strip().lower()
     if k is not None and task not in (None, "multilabel"):
         raise ValueError("--k is for --task multilabel")
     if task or (options.positive is not None and k is None):

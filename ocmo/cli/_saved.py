@@ -32,7 +32,7 @@ def load_classifier(path: str, allow_pickle: bool) -> tuple[Any, dict[str, Any]]
         raise ValueError(
             f"{path} holds {type(model).__name__}, which is no classifier; `ocmo inspect` shows it"
         )
-    if not issubclass(type(model), Engine):
+    if isinstance(model, base.Classifier) and not issubclass(type(model), Engine):
         model = ThresholdClassifier(model, rule=thresholds.Fixed(0.5))
     return model, notes.get("reading") or _implied_reading(model)
 
@@ -70,7 +70,8 @@ def _implied_reading(model: Any) -> dict[str, Any]:
 
     if isinstance(model, ManyClassifier):
         return model.features.reading() if model.features else {}
-    labels, learner = model.labels, learner_of(model)
+    labels = model.labels
+    learner = learner_of(model)
     positive = None if labels.declared is None else str(labels.declared)
     reading: dict[str, Any] = {"labels": list(map(str, labels.pair)), "positive": positive}
     if isinstance(learner, cpe.Precomputed) and isinstance(learner.feature, str):

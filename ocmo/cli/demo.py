@@ -50,7 +50,8 @@ def run(options: argparse.Namespace) -> None:
             "ocmo: the same, with a learned threshold": ThresholdClassifier(river_model(), options.metric),
         }
         for name, model in models.items():
-            predictions, start = [], time.perf_counter()
+            predictions = []
+            start = time.perf_counter()
             for x, y in events:
                 predictions.append(model.predict_one(x))
                 model.learn_one(x, y)

@@ -57,12 +57,14 @@ def _facts(thing: Any, top: int) -> dict[str, Any]:
     if callable(getattr(thing, "stats", None)):
         facts["stats"] = dict(thing.stats())
     if isinstance(thing, ThresholdClassifier | thresholds.Rule):
-        cells, metric = thing.confusion, as_objective(thing.metric or "f1")
+        cells = thing.confusion
+        metric = as_objective(thing.metric or "f1")
+        rule = thing.rule if isinstance(thing, ThresholdClassifier) else thing
         facts |= {
             "threshold": thing.threshold,
             "n": cells.total,
             "metric": name_of(metric),
-            "value": getattr(thing, "active_rule", thing).metric_so_far(metric),
+            "value": rule.metric_so_far(metric),
             "precision": cells.precision,
             "recall": cells.recall,
             "confusion": dict(zip(("tp", "fp", "fn", "tn"), cells, strict=True)),
@@ -73,7 +75,8 @@ def _facts(thing: Any, top: int) -> dict[str, Any]:
         facts["models"] = {str(key): thing[key].stats() for key in itertools.islice(thing, top)}
     learner = learner_of(thing)
     if hasattr(learner, "strengths"):
-        strengths, is_hashed = learner.strengths(), learner.hash_bits is not None and not learner.reads_times
+        strengths = learner.strengths()
+        is_hashed = learner.hash_bits is not None and not learner.reads_times
         strongest = heapq.nlargest(top, strengths, key=lambda feature: abs(strengths[feature]))
         facts["n_features"] = len(strengths)
         facts["features"] = [

@@ -83,7 +83,8 @@ def _predictions(options: argparse.Namespace, progress: bool | None) -> Iterator
         raise ValueError(f"--explain must be at least 0, got {options.explain}")
     model, like = load_classifier(options.model, options.allow_pickle)
     model = model if options.live else model.steady()
-    rule, time = model.active_rule, options.time or like.get("time")
+    rule = model.active_rule
+    time = options.time or like.get("time")
     if options.explain:
         model.explain_one({})  # A model that cannot is refused before any output.
     source = source_of(
@@ -148,7 +149,7 @@ def _explained(model: Engine, rows: Batch, times: np.ndarray | None, n_reasons: 
 
 
 def _spelt(truth: bool | Sequence[Any], label_names: tuple[str, str]) -> str:
-    return label_names[truth] if type(truth) is bool else ";".join(map(str, truth))  # type: ignore[arg-type]
+    return label_names[truth] if type(truth) is bool else ";".join(map(str, truth))
 
 
 def _as_text(cell: Any) -> Any:

@@ -24,7 +24,8 @@ class Bounds(NamedTuple):
         low, high = (optional(number()).check("a bound on the threshold", bound) for bound in (low, high))
         if low is None and high is None:
             raise ValueError("a bound on the threshold must be given")
-        low, high = -math.inf if low is None else low, math.inf if high is None else high
+        low = -math.inf if low is None else low
+        high = math.inf if high is None else high
         if low > high:
             raise ValueError(
                 f"the lower bound on the threshold must not exceed the upper, got {low} and {high}"

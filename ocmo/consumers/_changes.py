@@ -23,7 +23,8 @@ def _generation(entry: Any) -> int:
 
 def take_changes(ledger: Ledger) -> dict[str, Any]:
     """As plain data, what has changed in this generation. The next begins."""
-    added, edits = Ledger(), []
+    added = Ledger()
+    edits = []
     for name in _QUEUES:
         newest = reversed(getattr(ledger, name).items())
         fresh = list(itertools.takewhile(lambda item: _generation(item[1]) == ledger.generation, newest))
@@ -36,7 +37,8 @@ def take_changes(ledger: Ledger) -> dict[str, Any]:
             edits.append(
                 [name, id, *((entry.since, entry.positive) if type(entry) is Pending else entry[:2])]
             )
-    ledger.generation, ledger.edited = ledger.generation + 1, {}
+    ledger.generation = ledger.generation + 1
+    ledger.edited = {}
     return {
         "added": added.export(),
         "edits": edits,
@@ -77,7 +79,8 @@ def apply_changes(ledger: Ledger, series: Iterable[Mapping[str, Any]]) -> None:
                 entry.since, entry.positive = values
             elif entry is not None:
                 queue[id] = *values, entry[2]
-        added, lengths = Ledger(), changes["lengths"]
+        added = Ledger()
+        lengths = changes["lengths"]
         added.restore(changes["added"])
         for name in _QUEUES:
             queue = getattr(ledger, name)

@@ -25,13 +25,15 @@ class Controls:
 
     def apply(self, fields: Mapping[str, Any], default_time: float | None = None) -> None:
         """Raises ValueError with the reason, and then nothing has changed."""
-        action, key = fields.get("control"), fields.get("key")
+        action = fields.get("control")
+        key = fields.get("key")
         if not isinstance(action, str) or action not in _FIELDS:
             raise ValueError(f'"control" must be "pin", "clamp" or "release", got {action!r:.60}')
         # A misspelt expiry or key must not pass for none.
         if strays := fields.keys() - {"control", "key", "at", "id", *_FIELDS[action]}:
             raise ValueError(f"a {action} has no field {min(strays)!r:.60}")
-        key, bounds = None if key is None else str(checked_name("key", key)), None
+        key = None if key is None else str(checked_name("key", key))
+        bounds = None
         if action != "release":
             names = ("threshold", "threshold") if action == "pin" else ("min", "max")
             try:

@@ -68,7 +68,8 @@ class Ledger:
         return False
 
     def take_due(self, before: float, cap: int) -> list[Pending]:
-        pending, due = self.pending, []
+        pending = self.pending
+        due = []
         for event in pending.values():
             if event.since >= before:
                 break
@@ -121,7 +122,8 @@ class Ledger:
         }
 
     def restore(self, exported: Mapping[str, Any]) -> None:
-        clock, pending = exported["clock"], exported["pending"]
+        clock = exported["clock"]
+        pending = exported["pending"]
         now = -math.inf if clock is None else float(checked_array("clock", clock, (), np.dtype(float)))
         self.clock = Clock(now, float(exported["longest_gap"]))
         numbers = checked_array("pending", pending["numbers"], (len(pending["ids"]), 5), np.dtype(float))
@@ -164,7 +166,8 @@ def _export_queue(queue: Mapping[Hashable, tuple[float, Any, int]]) -> dict[str,
 
 
 def _restored_queue(exported: Mapping[str, Any], kind: type) -> OrderedDict[Hashable, Any]:
-    ids, classes = exported["ids"], exported.get("classes", {})
+    ids = exported["ids"]
+    classes = exported.get("classes", {})
     rows = checked_array("ids' times", exported["numbers"], (len(ids), 2), np.dtype(float)).tolist()
     return OrderedDict(
         (id, (since, classes.get(place, kind(value)), 0))
@@ -193,7 +196,8 @@ def _flattened(events: list[Any]) -> dict[str, Any]:
 
 
 def _unflattened(exported: Mapping[str, Any]) -> Iterator[Any]:
-    names, values = exported["names"], exported["values"]
+    names = exported["names"]
+    values = exported["values"]
     keys = [names[code] for code in exported["keys"].tolist()]
     items = zip(keys, values.tolist() if isinstance(values, np.ndarray) else values, strict=True)
     for size in exported["sizes"].tolist():

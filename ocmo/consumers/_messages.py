@@ -32,7 +32,10 @@ def parse(raw: bytes | None, default_time: float | None = None) -> Message:
 
 
 def message_of(fields: dict[str, Any], default_time: float | None = None) -> Message:
-    x, y, key, at = fields.get("x"), fields.get("y"), fields.get("key"), fields.get("at")
+    x = fields.get("x")
+    y = fields.get("y")
+    key = fields.get("key")
+    at = fields.get("at")
     if x is None and y is None:
         if "control" in fields:
             raise ValueError(

@@ -43,7 +43,8 @@ class Metrics:
     def __init__(self, totals: Mapping[str, int]) -> None:
         self._client = require("prometheus_client", extra="metrics", purpose="--metrics-port")
         self._registry = self._client.CollectorRegistry()
-        self._totals, self._losses = totals, dict.fromkeys(_LOSSES, 0)
+        self._totals = totals
+        self._losses = dict.fromkeys(_LOSSES, 0)
         self.figures: dict[Hashable, _Figures] = {}
         self.lags: dict[int, int] = {}
         self._registry.register(self)
@@ -75,11 +76,9 @@ class Metrics:
         yield
         for name, count in zip(_LOSSES, before, strict=True):
             self._losses[name] += joiner._counts[name] - count
-        monitor, threshold, bounds = (
-            joiner._monitor,
-            getattr(joiner.model, "threshold", None),
-            joiner._bounds_at(joiner._ledger.clock.now),
-        )
+        monitor = joiner._monitor
+        threshold = getattr(joiner.model, "threshold", None)
+        bounds = joiner._bounds_at(joiner._ledger.clock.now)
         self.figures[place] = _Figures(
             bounds.clamped(threshold) if bounds and threshold is not None else threshold,
             len(joiner._ledger.pending),

@@ -6,13 +6,19 @@ import dataclasses
 from collections.abc import Iterable, Mapping
 
 # Events between two reviews, and between two looks at an event's features. Memories are counted in these.
-REVIEW_PERIOD, SAMPLE_PERIOD = 128, 16
-_RECENT_REVIEWS, _USUAL_REVIEWS, _FEWEST_REVIEWS = 3, 64, 8
-_RECENT_SAMPLES, _USUAL_SAMPLES = 8, 512
+REVIEW_PERIOD = 128
+SAMPLE_PERIOD = 16
+_RECENT_REVIEWS = 3
+_USUAL_REVIEWS = 64
+_FEWEST_REVIEWS = 8
+_RECENT_SAMPLES = 8
+_USUAL_SAMPLES = 512
 _HALF_LIFE, _LABEL_MEMORY = 2_000, 100  # In events learned, and in labels.
-_MOSTLY_UNKNOWN, _MORE_UNKNOWN = 0.8, 0.25
+_MOSTLY_UNKNOWN = 0.8
+_MORE_UNKNOWN = 0.25
 _FACTOR = 5  # By which the spread of the scores or the rate of alerts must change.
-_FEWEST_ALERTS, _FEWEST_LOST = 30, 20
+_FEWEST_ALERTS = 30
+_FEWEST_LOST = 20
 _YOUNG = 500  # Until a model has learned this many events, its scores move by themselves.
 LOOKS_LIKE_MILLISECONDS = 1e11  # In seconds, the year 5138.
 
@@ -72,7 +78,8 @@ class Monitor:
             if is_trained or totals["learned"] >= _YOUNG:
                 found["scores"] = self._review_scores(totals, is_overruled)
             self.scores = []
-        self.cells, self.last = self.recent_cells(totals), dict(totals)
+        self.cells = self.recent_cells(totals)
+        self.last = dict(totals)
         return found
 
     def _review_labels(self, totals: Mapping[str, float]) -> str | None:
@@ -91,16 +98,19 @@ class Monitor:
         )
 
     def _review_scores(self, totals: Mapping[str, float], is_overruled: bool) -> str | None:
-        ranked, (alerts, events) = sorted(self.scores), self._since_review(totals, "alerts", "events")
+        ranked = sorted(self.scores)
+        alerts, events = self._since_review(totals, "alerts", "events")
         now = [*(ranked[len(ranked) * tenths // 10] for tenths in (1, 5, 9)), alerts / max(events, 1)]
         now[3] = self.usual[3] if is_overruled else now[3]
         self.reviews += 1
         self.recent = _towards(self.recent, now, 1 / min(self.reviews, _RECENT_REVIEWS))
         self.usual = _towards(self.usual, now, 1 / min(self.reviews, _USUAL_REVIEWS))
-        (low, middle, high, rate), (usual_low, usual_middle, usual_high, usual_rate) = self.recent, self.usual
+        low, middle, high, rate = self.recent
+        usual_low, usual_middle, usual_high, usual_rate = self.usual
         if self.reviews < _FEWEST_REVIEWS:
             return None
-        spreads, slack = sorted([high - low, usual_high - usual_low]), 1e-9 * abs(middle)
+        spreads = sorted([high - low, usual_high - usual_low])
+        slack = 1e-9 * abs(middle)
         if not usual_low - slack <= middle <= usual_high + slack or _FACTOR * spreads[0] + slack < spreads[1]:
             return (
                 f"the scores have shifted: most now lie from {low:.3g} to {high:.3g}, and used to from "

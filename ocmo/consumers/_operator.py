@@ -10,7 +10,7 @@ from ocmo.consumers._bounds import Bounds
 
 @dataclasses.dataclass(slots=True)
 class Operator:
-    """The `Overrule` for one event. If it `is_drawn`, the event is explored unless it gets an alert anyway."""
+    """The `Overrule` for one event. If it `is_drawn`, it is explored unless it gets an alert anyway."""
 
     rule: Rule
     bounds: Bounds | None

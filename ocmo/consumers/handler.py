@@ -51,7 +51,9 @@ class Handler:
             )
         if start is not None and not isinstance(getattr(start, "template", None), STARTS):
             raise TypeError("start must be a PerKey of classifiers or LabelJoiners, as backfill gives")
-        self.template, self.start, self.shared = template, start, shared
+        self.template = template
+        self.start = start
+        self.shared = shared
         self._n_reasons = integer(0).check("explain", explain)
         if not template.model.active_rule.has_threshold and (explain or control or positive is not None):
             raise ValueError("--explain, --control and --positive are for two classes")
@@ -66,7 +68,8 @@ class Handler:
         self._differences: set[str] = set()
         self._next_log = time.monotonic() + _SECONDS_BETWEEN_LOGS
         self.totals = dict.fromkeys(["events", "alerts", "labels", "rejected", "replayed"], 0)
-        self.controls, self.logs_dead_letters = Controls(), True
+        self.controls = Controls()
+        self.logs_dead_letters = True
         self.metrics: Metrics | None = None
         self._quiet_until: dict[str, float] = {}
 

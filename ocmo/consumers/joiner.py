@@ -149,9 +149,12 @@ class LabelJoiner(Stateful):
         self.explore = explore
         self.seed = seed
         self.max_pending = max_pending
-        self._serve, self._learn = tolerant(model.serve_one), tolerant(model.learn_one)
+        self._serve = tolerant(model.serve_one)
+        self._learn = tolerant(model.learn_one)
         self.lock = threading.RLock()
-        self._ledger, self._watch, self._monitor = Ledger(), BiasWatch(), Monitor()
+        self._ledger = Ledger()
+        self._watch = BiasWatch()
+        self._monitor = Monitor()
         self._bounds: Bounds | None = None
         self._counts = dict.fromkeys(_COUNTERS, 0)
         self._time_kind: str | None = None
@@ -182,7 +185,8 @@ class LabelJoiner(Stateful):
         An id that is still pending gets its first answer again.
         """
         with self.lock:
-            ledger, model = self._ledger, self.model
+            ledger = self._ledger
+            model = self.model
             try:
                 now, kind = self._checked(id, at)
                 weight = w if type(w) is float and w == 1.0 else check_weight(w)
@@ -317,7 +321,9 @@ class LabelJoiner(Stateful):
         It adds counters and recent figures. `status` starts with any trouble, such as a shift of the scores.
         """
         with self.lock:
-            counts, monitor, own = self._counts, self._monitor, self.model.stats()
+            counts = self._counts
+            monitor = self._monitor
+            own = self.model.stats()
             tp, fp, fn = monitor.recent_cells(self._totals())
             bounds = self._bounds_at(self._ledger.clock.now)
             return {
@@ -404,7 +410,8 @@ class LabelJoiner(Stateful):
         return decision
 
     def _remember(self, id: Hashable, event: Pending) -> None:
-        ledger, counts = self._ledger, self._counts
+        ledger = self._ledger
+        counts = self._counts
         counts["events"] += 1
         counts["alerts"] += event.explored or event.served.alert
         counts["explored"] += event.explored
@@ -426,7 +433,8 @@ class LabelJoiner(Stateful):
     def _join(self, id: Hashable, positive: Any, now: float) -> str:
         ledger = self._ledger
         if (event := ledger.pending.get(id)) is not None:
-            previous, event.positive = event.positive, positive
+            previous = event.positive
+            event.positive = positive
             ledger.note_edit("pending", id, event.generation)
             if previous is None and ledger.clock.stamp != IN_DOUBT != event.since:
                 self._monitor.add_delay(max(now - event.since, 0.0))
@@ -455,11 +463,14 @@ class LabelJoiner(Stateful):
     def _learn_events(self, due: list[Pending]) -> None:
         if not due:
             return
-        model, rule, counts = self.model, self.model.active_rule, self._counts
+        model = self.model
+        rule = self.model.active_rule
+        counts = self._counts
         problem = None
         is_watched = not self.explore and rule.has_threshold and rule.needs_labels
         for event in due:
-            alert, labelled = event.served.alert, event.positive is not None
+            alert = event.served.alert
+            labelled = event.positive is not None
             counts["unlabelled"] += not labelled
             if is_watched:
                 problem = self._watch.add(alert, event.positive, self._missing_side is not None) or problem

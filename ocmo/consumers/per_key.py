@@ -87,7 +87,8 @@ class PerKey(Stateful):
             self._leaving.pop(key, None)
             if key in self._shelf:
                 self._shelf.remove(key)
-            self._keys[key], self._live[key] = None, model
+            self._keys[key] = None
+            self._live[key] = model
 
     def _make_room(self, newcomer: Hashable) -> None:
         while len(self._live) >= self.max_live:

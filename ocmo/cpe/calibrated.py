@@ -34,7 +34,9 @@ def _advance(state: Record, score: float, positive: bool, weight: float) -> floa
     if weight <= 0:
         return probability
     if not (is_probability or state.unbounded):  # What was learned on logits no longer applies.
-        state.unbounded, state.platt_slope, state.platt_offset = 1, 0.0, 0.0
+        state.unbounded = 1
+        state.platt_slope = 0.0
+        state.platt_offset = 0.0
         for entry in range(3):
             state.platt_curvature[entry] = 0.0
     platt_learn(state, margin, positive, weight)

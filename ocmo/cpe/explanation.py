@@ -41,7 +41,8 @@ class Explanation:
 def explain(scorer: Scorer, reader: Reader | None, x: Any, memo: Any) -> Explanation:
     """A feature that was made from another, such as "note:pay" or "card:rate", is credited to that."""
     baseline, parts = scorer.contributions(x if reader is None else reader.transform_one(x), memo)
-    contributions, sources = dict.fromkeys(x, 0.0), {name_of(key): key for key in x} | {"@at": "@at"}
+    contributions = dict.fromkeys(x, 0.0)
+    sources = {name_of(key): key for key in x} | {"@at": "@at"}
     for name, size in parts.items():
         source = name
         while source not in contributions and source not in sources and ":" in str(source):

@@ -45,7 +45,8 @@ class Fitted(Learner):
     """
 
     transient = ("_call", "_names", "_categories", "_positive")
-    vectorised, learns = True, False
+    vectorised = True
+    learns = False
     model: Setting[Any] = Setting(
         Allowed(
             "a fitted model or a function",
@@ -62,11 +63,14 @@ class Fitted(Learner):
         self, model: Any, *, columns: Any = None, batched: bool = False, pos_label: Any = None
     ) -> None:
         super().__init__(pos_label)
-        self.model, self.columns, self.batched = model, columns, batched
+        self.model = model
+        self.columns = columns
+        self.batched = batched
         self._call = next(
             (getattr(model, name) for name in _METHODS if hasattr(model, name)), model if batched else None
         )
-        self._names, self._positive = _fitted_names(model), -1
+        self._names = _fitted_names(model)
+        self._positive = -1
         if hasattr(model, "fit") and hasattr(model, "predict_proba") and not hasattr(model, "classes_"):
             raise ValueError(f"Fitted: this {type(model).__name__} has not been fitted")
         self._categories = _known_categories(model)

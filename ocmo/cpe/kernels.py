@@ -96,11 +96,13 @@ class LearnerKernels:
         memo: Sequence[Any] = (),
         scratch: int = 0,
     ) -> None:
-        self.name, self.scratch = name, scratch
+        self.name = name
+        self.scratch = scratch
         self._given = _with_scratch if scratch else _without_scratch
         self.row_type = record_type(row)
         learned = [*learned, ("seen", "i8")]
-        self.row_fields, self.state_fields = row, (learned, [*settings, ("has_memo", "i8")])
+        self.row_fields = row
+        self.state_fields = (learned, [*settings, ("has_memo", "i8")])
         self.state_type = record_type(list(memo), *self.state_fields)
         self.memo_size = record_type(list(memo)).itemsize // 4
         self.learned = field_names(learned)
@@ -110,7 +112,8 @@ class LearnerKernels:
             state: Record, table: Any, slots: Any, values: Any, positive: bool, weight: float, has_memo: bool
         ) -> float:
             if weight > 0:
-                state.seen, state.has_memo = state.seen + 1, has_memo
+                state.seen = state.seen + 1
+                state.has_memo = has_memo
                 return learn(state, table, slots, values, positive, weight)
             return score(state, table, slots, values)
 
@@ -122,7 +125,9 @@ class LearnerKernels:
         """Learns a dict if its weight is above 0, and returns its score, or why Python must look first."""
         if not cpython.READS_OBJECTS:
             return lambda *_: UNREADABLE
-        advance, given, extra = self.advance, self._given, self.scratch
+        advance = self.advance
+        given = self._given
+        extra = self.scratch
 
         def one(
             x: Any,
@@ -164,7 +169,8 @@ class LearnerKernels:
 
     def _loop(self, kind: str, count_rows: Any, row_at: Any) -> Any:
         """`memos` may be empty if every step is instant. `memo` is the part of the state that holds one."""
-        advance, given = self.advance, self._given
+        advance = self.advance
+        given = self._given
 
         def replay(states: Any, table: Any, rows: Any, steps: Any, outputs: Any) -> None:
             order, all_actions, labels, weights = steps

@@ -31,7 +31,8 @@ class Precomputed(Learner):
     0.8
     """
 
-    vectorised, learns = True, False
+    vectorised = True
+    learns = False
     feature = Setting(HASHABLE)
 
     def __init__(self, feature: Hashable, *, pos_label: Any = None) -> None:

@@ -17,7 +17,7 @@ from ocmo.cpe._learner import Learner
 
 
 class Staged(ScorerWrapper, Learner):
-    """Gives a model each event with a stage's features. The stage moves only once the model has accepted it."""
+    """Gives a model each event with a stage's features. The stage moves once the model has accepted it."""
 
     transient: ClassVar[Names] = ("_stage",)
     reads_times = True

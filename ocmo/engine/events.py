@@ -143,7 +143,8 @@ class Engine(Stateful):
         rule = self.active_rule
         features = x if self.features is None else self.features.transform_one(x)
         event = self.for_rule(x, features)
-        memo, actions = None, SETTLE
+        memo = None
+        actions = SETTLE
         if served is None:
             request = self._request_now(x, event, w, score, kwargs)
             served = self._decide_late(x, request, kwargs) if score is None else None

@@ -1,4 +1,4 @@
-"""What an `Engine` does in place of its own steps, where a subclass overrides one of its calls for an event."""
+"""What an `Engine` does in place of its own steps, where a subclass overrides a call for an event."""
 
 from __future__ import annotations
 

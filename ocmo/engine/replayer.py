@@ -56,8 +56,10 @@ class Replayer:
 
     def events_for_rule(self, batch: Batch, times: np.ndarray | None, is_real: bool) -> list[Event] | None:
         """Each row as the rule reads it, or None if it reads none. All are checked before any is learned."""
-        model, rule = self._model, self._model.active_rule
-        names, is_whole = rule.reads, rule.reads_whole_event
+        model = self._model
+        rule = self._model.active_rule
+        names = rule.reads
+        is_whole = rule.reads_whole_event
         if is_real and len(batch) and times is None and rule.needs_time:
             rule.check_real({}, None)
         if not (names or is_whole or rule.needs_time):
@@ -79,7 +81,8 @@ class Replayer:
     def labelled(self, labels: Any) -> Iterator[None]:
         """Let the model know labels that it is about to learn, unless the block raises."""
         model = self._model
-        old_labels, old_features = model.labels, model.features
+        old_labels = model.labels
+        old_features = model.features
         model.adopt_labels(labels)
         try:
             yield
@@ -108,7 +111,8 @@ class Replayer:
 
     def learn(self, batch: Batch, y: Any, w: Any, at: Any, keep: Callable[[Replay], T]) -> list[T]:
         """Learn rows with instant labels, in parts. Returns what `keep` takes from each part's replay."""
-        model, count = self._model, len(batch)
+        model = self._model
+        count = len(batch)
         labels, truths = model.labels.read_many(y, count)
         weights = check_weights(w, count)
         times = required_times(as_vector("at", at, count)) if at is not None and self.wants_times else None
@@ -126,7 +130,9 @@ class Replayer:
         return kept
 
     def _run_instant(self, replay: Replay) -> None:
-        scorer, rule, count = self._model.active_scorer, self._model.active_rule, len(replay)
+        scorer = self._model.active_scorer
+        rule = self._model.active_rule
+        count = len(replay)
         is_compiled = scorer.bounded and not scorer.reads_times and rule.compares and not rule.can_fail
         if not (is_compiled and replay.rows.is_numbered and count >= _FEWEST_ROWS_FOR_A_THREAD):
             self.run_model(replay)
@@ -159,8 +165,10 @@ class Replayer:
             self._take_step(replay, replay.rows, step)
 
     def _take_step(self, replay: Replay, events: Events, step: Step) -> None:
-        model, row = self._model, step.row
-        x, extras = events.items[row], events.extras(row)
+        model = self._model
+        row = step.row
+        x = events.items[row]
+        extras = events.extras(row)
         decisions = replay.memo("rule")
         if (
             step.actions == INSTANT

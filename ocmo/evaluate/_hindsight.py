@@ -47,7 +47,8 @@ class ScoreSummary:
         events = np.array([scores, weights * positive, weights * ~positive])
         while events.size:
             if self._buffered == self._capacity:
-                self._groups, self._buffered = _coarsened(self.groups(), self._capacity), 0
+                self._groups = _coarsened(self.groups(), self._capacity)
+                self._buffered = 0
             count = min(self._capacity - self._buffered, events.shape[1])
             self._buffer[:, self._buffered : self._buffered + count] = events[:, :count]
             self._buffered += count

@@ -24,7 +24,8 @@ class Money:
 
     def add(self, scored: Scored) -> tuple[np.ndarray, Scored]:
         """The weighted prices of the chunk's rows by cell, and the chunk with regrets for weights."""
-        replay, positives = scored.replay, scored.positives
+        replay = scored.replay
+        positives = scored.positives
         tp, fp, fn, tn = prices = replay.memos["prices"].T
         new = slice(scored.first, None)
         own = prices[:, new] * scored.weights

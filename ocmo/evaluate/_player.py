@@ -49,15 +49,20 @@ class _Waiting:
 class Player:
     def __init__(self, model: Engine, timetable: Timetable, cost: Cost | None) -> None:
         self._cost = cost
-        self._model, self._replayer, self._timetable = model, Replayer(model), timetable
+        self._model = model
+        self._replayer = Replayer(model)
+        self._timetable = timetable
         self._waiting: list[_Waiting] = []
 
     def score(self, chunk: Chunk) -> Scored:
         """Run the model over the chunk, if that leaves the rule alone and so may be done ahead."""
-        replayer, timing, missing = self._replayer, chunk.timing, self._timetable.missing
+        replayer = self._replayer
+        timing = chunk.timing
+        missing = self._timetable.missing
         labels, given = self._model.labels.read_many(chunk.y)
         labels, missing = (labels, None) if missing is None else labels.read_missing(missing)
-        positives, weights = given, chunk.w
+        positives = given
+        weights = chunk.w
         stand_in = np.fromiter([missing or (() if given.dtype == object else False)], given.dtype)
         if chunk.is_blank.any():
             positives = stand_in.repeat(len(weights))
@@ -82,7 +87,8 @@ class Player:
     def _scheduled(self, new: Replay, now: np.ndarray, due: np.ndarray) -> tuple[Replay, list[Any]]:
         sources, dues = self._take_due(now[-1])
         replay = self._gathered(sources, new)
-        first, due = len(replay.positives) - len(now), np.concatenate([*dues, due])
+        first = len(replay.positives) - len(now)
+        due = np.concatenate([*dues, due])
         if new.times is not None:
             replay.times = np.concatenate([np.zeros(first), new.times])
         places = np.searchsorted(now, due, side="right")
@@ -98,13 +104,15 @@ class Player:
         return replay, sources
 
     def _take_due(self, now: float) -> tuple[list[tuple[Replay, np.ndarray]], list[np.ndarray]]:
-        sources, dues = [], []
+        sources = []
+        dues = []
         for waiting in self._waiting:
             if waiting.due[0] < now:
                 count = np.searchsorted(waiting.due, now)
                 sources.append((waiting.replay, waiting.rows[:count]))
                 dues.append(waiting.due[:count])
-                waiting.rows, waiting.due = waiting.rows[count:], waiting.due[count:]
+                waiting.rows = waiting.rows[count:]
+                waiting.due = waiting.due[count:]
             if waiting.is_played and 0 < 4 * len(waiting.rows) < len(waiting.replay.positives):
                 few = [(waiting.replay, waiting.rows)]  # These must not keep their whole chunk in memory.
                 waiting.replay, waiting.rows = self._gathered(few), np.arange(len(waiting.rows))
@@ -121,7 +129,8 @@ class Player:
         for stop, end in zip(stops, ends, strict=True):
             self._replayer.run_rule(replay, step, end)
             yield slice(row, stop)
-            row, step = stop, end
+            row = stop
+            step = end
         for waiting in self._waiting:
             waiting.is_played |= waiting.replay is replay
 

@@ -47,7 +47,8 @@ def _draw_two(figure: Any, reports: Sequence[Figures]) -> list[tuple[Any, str]]:
 
 def _draw_classes(figure: Any, reports: Sequence[ClassFigures]) -> list[tuple[Any, str]]:
     over_time, by_class = figure.subplots(2)
-    lines, first = [], reports[0]
+    lines = []
+    first = reports[0]
     for at, report in enumerate(reports):
         lines.append(
             (
@@ -88,7 +89,9 @@ def _rate(report: Figures) -> tuple[str, float | None]:
 
 
 def _draw_report(axes: dict[str, Any], report: Figures, colour: str) -> Any:
-    history, curve, times = report.history, report.curve, _times(report)
+    history = report.history
+    curve = report.curve
+    times = _times(report)
     (line,) = axes["value"].plot(times, history["rolling_value"], color=colour)
     axes["rate"].plot(times, history[f"rolling_{_rate(report)[0]}"], color=colour)
     if report.daily:

@@ -58,7 +58,8 @@ class Queue:
 
     def _judge(self, at: float, window: float, stamps: np.ndarray) -> int:
         """One row, whose stamp is the last of `stamps`. Returns how many of the others come due."""
-        clock, waiting = self._clock, stamps[:-1]
+        clock = self._clock
+        waiting = stamps[:-1]
         due = 0
         if clock.tell(at, window, len(waiting)):
             waiting[np.searchsorted(waiting, clock.now) :] = clock.now

@@ -26,7 +26,8 @@ _FIRST_SPACING = 8
 # A rolling figure covers this share of the run.
 _ROLLING_SHARE = 0.1
 # Labels come in runs if each correlates with the last by this much, and by so many standard errors.
-_RUN_CORRELATION, _RUN_ERRORS = 0.05, 4.0
+_RUN_CORRELATION = 0.05
+_RUN_ERRORS = 4.0
 _FLATTERS = (
     "Labels come in runs, so learning each at once flatters this figure. Say how late yours are: with "
     "--delay, or --time and --label-time or --window (in Python delay=, time=, label_time=, window=)."
@@ -42,30 +43,33 @@ class Recorder:
     """Runs one model over the chunks, and notes its figures at evenly spaced events."""
 
     def __init__(self, model: ThresholdClassifier, metric: Metric, timetable: Timetable) -> None:
-        self._model, self._metric, self._timetable, self.player = (
-            model,
-            metric,
-            timetable,
-            Player(model, timetable, priced_by(metric)),
-        )
-        cost, self._objective = priced_by(metric), within_budget(metric)
+        self._model = model
+        self._metric = metric
+        self._timetable = timetable
+        self.player = Player(model, timetable, priced_by(metric))
+        cost = priced_by(metric)
+        self._objective = within_budget(metric)
         self._money = None if cost is None else Money()
         # Other cuts know no budget, so for one alone they seek F1.
         self._sought = (
             MISTAKES if cost else F1() if isinstance(self._objective, AlertBudget) else self._objective
         )
-        self._summary, self._retuned = ScoreSummary(), RetunedCut(self._sought)
+        self._summary = ScoreSummary()
+        self._retuned = RetunedCut(self._sought)
         self._bands: dict[str, list[float]] = {}
-        self._n, self._spacing = 0, _FIRST_SPACING
+        self._n = 0
+        self._spacing = _FIRST_SPACING
         self._points: dict[int, _Point] = {}
         # The matrices and costs of the model, of 0.5 and of the re-tuned cut: now, and at each point.
         self._cells = np.zeros((3, 5))
         self._cells_at: dict[int, np.ndarray] = {}
-        self._pairs, self._last = np.zeros(4), np.empty(0, bool)
+        self._pairs = np.zeros(4)
+        self._last = np.empty(0, bool)
         self._days: dict[str, collections.Counter[int]] = collections.defaultdict(collections.Counter)
 
     def add(self, scored: Scored) -> None:
-        first, count = self._n, len(scored.positives)
+        first = self._n
+        count = len(scored.positives)
         if count == 0:
             return
         while first + count > _MOST_POINTS * self._spacing:
@@ -77,7 +81,8 @@ class Recorder:
         for rows in self.player.play(scored, stops):
             time = None if scored.times is None else float(scored.times[rows.stop - 1])
             self._points[first + rows.stop] = _Point(self._model.threshold, time)
-        scores, alerts = scored.replay.scores[scored.first :], scored.replay.alerts[scored.first :]
+        scores = scored.replay.scores[scored.first :]
+        alerts = scored.replay.alerts[scored.first :]
         spans = 4 * np.repeat(np.arange(len(stops)), np.diff([0, *stops]))
         prices, for_retuning = self._money.add(scored) if self._money else (None, scored)
         by_span = np.zeros((3, len(stops), 5))
@@ -94,7 +99,8 @@ class Recorder:
         self._summary.add(scores, scored.positives, scored.weights)
         labels = np.append(self._last, scored.positives)
         self._pairs += np.bincount(_cell(labels[:-1], labels[1:]), minlength=4)
-        self._n, self._last = first + count, labels[-1:]
+        self._n = first + count
+        self._last = labels[-1:]
         if scored.times is not None:
             days = scored.times // DAY
             for name, chosen in ("events", days), ("alerts", days[alerts]):
@@ -149,7 +155,8 @@ class Recorder:
 
     def _history(self) -> dict[str, list[Any]]:
         so_far = np.array(list(self._cells_at.values()))
-        rolling, reach = so_far.copy(), math.ceil(_ROLLING_SHARE * len(so_far))
+        rolling = so_far.copy()
+        reach = math.ceil(_ROLLING_SHARE * len(so_far))
         rolling[reach:] = np.maximum(so_far[reach:] - so_far[:-reach], [0, 0, 0, 0, -np.inf])
         history: dict[str, list[Any]] = {
             "n": list(self._points),

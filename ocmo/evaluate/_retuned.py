@@ -12,36 +12,45 @@ from ocmo.evaluate._player import Scored
 from ocmo.metrics import Metric, RecallAtPrecision
 
 # In events; but on a long stream, where little changes in between, a share of those so far.
-_PERIOD, _PERIOD_SHARE = 500, 0.01
+_PERIOD = 500
+_PERIOD_SHARE = 0.01
 _CAPACITY = 2**12
 
 
 class RetunedCut:
     def __init__(self, metric: Metric) -> None:
-        self._metric, self._known = metric, ScoreSummary(_CAPACITY)
-        self._served, self._next_search = 0, _PERIOD
+        self._metric = metric
+        self._known = ScoreSummary(_CAPACITY)
+        self._served = 0
+        self._next_search = _PERIOD
         self.threshold = 0.5
         self._is_silent = isinstance(metric, RecallAtPrecision)  # Until its first search.
         # An untrained model gives one score to all, which no one would tune on.
-        self._opening_score, self._opening_run, self._left_out = math.nan, 0, 0
+        self._opening_score = math.nan
+        self._opening_run = 0
+        self._left_out = 0
 
     def decide(self, scored: Scored) -> np.ndarray:
         """Its alerts on a chunk whose scores are known."""
-        replay, count = scored.replay, len(scored.positives)
+        replay = scored.replay
+        count = len(scored.positives)
         is_lesson = replay.steps.that(COUNT)
         learned = replay.steps.rows[is_lesson]
         known_before = (np.cumsum(is_lesson) - is_lesson)[replay.steps.that(SERVE)]
         known = [column[learned] for column in (replay.scores, replay.positives, replay.weights)]
         known[2] = known[2] * self._are_trained(replay.scores[scored.first :], known[0])
-        thresholds, taken = np.empty(count), 0
+        thresholds = np.empty(count)
+        taken = 0
         start = 0
         while (stop := self._next_search - self._served) < count:
             thresholds[start:stop] = math.inf if self._is_silent else self.threshold
             self._known.add(*(column[taken : known_before[stop]] for column in known))
-            start, taken = stop, known_before[stop]
+            start = stop
+            taken = known_before[stop]
             search = self._known.search(self._metric)
             if search.tp[-1] > 0 and search.fp[-1] > 0:
-                self.threshold, self._is_silent = search.threshold(search.best), False
+                self.threshold = search.threshold(search.best)
+                self._is_silent = False
             self._next_search += max(_PERIOD, int(_PERIOD_SHARE * self._next_search))
         thresholds[start:] = math.inf if self._is_silent else self.threshold
         self._known.add(*(column[taken:] for column in known))

@@ -24,7 +24,9 @@ def _caption(report: Figures) -> str:
 
 
 def _columns(report: Figures, outcome: Outcome) -> list[tuple[str, str]]:
-    cells, metric, days = outcome.confusion, report.metric, len(report.daily["day"]) if report.daily else 0
+    cells = outcome.confusion
+    metric = report.metric
+    days = len(report.daily["day"]) if report.daily else 0
     rates = {"precision": cells.precision, "recall": cells.recall}
     if not isinstance(metric, Goal):
         first = printable(name_of(metric)), f"{outcome.value:,.4f}"
@@ -55,7 +57,8 @@ def _remarks(reports: Sequence[Figures]) -> list[str]:
     for report in reports:
         name = f"{printable(report.name)}: " if len(reports) > 1 else ""
         if report.money:
-            spent, saved = report.money["spent"], report.money["saved"]
+            spent = report.money["spent"]
+            saved = report.money["saved"]
             remarks.append(f"{name}Spent {spent:,.2f}, which saves {saved:,.2f} against no alerts.")
         if report.bands:
             shares = (
@@ -69,7 +72,8 @@ def _remarks(reports: Sequence[Figures]) -> list[str]:
 
 
 def _class_tables(reports: Sequence[ClassFigures]) -> list[Table]:
-    first, summary = reports[0], [["", printable(name_of(reports[0].metric))]]
+    first = reports[0]
+    summary = [["", printable(name_of(reports[0].metric))]]
     for report in reports:
         summary += [
             [printable(report.name), f"{report.value:,.4f}"],

@@ -126,7 +126,8 @@ def _of_table(timetable: Timetable, labels: Any, X: Any, y: Any, w: Any = None) 
         raise ValueError(_NO_LABELS)
     if labels and not labels.exclusive and len(getattr(y, "shape", (0, 0))) == 2:
         y = labels.as_vector(y)
-    y, w = as_vector("y", y, len(batch)), check_weights(w, len(batch))
+    y = as_vector("y", y, len(batch))
+    w = check_weights(w, len(batch))
     for start in range(0, len(y), _ROWS_PER_CHUNK):
         span = slice(start, min(start + _ROWS_PER_CHUNK, len(y)))
         rows = batch if len(y) <= _ROWS_PER_CHUNK else batch.rows(span.start, span.stop)
@@ -157,7 +158,10 @@ def _of_iterable(data: Iterable[Any], timetable: Timetable, labels: Any) -> Chun
 
 
 def _of_events(items: Iterable[Any], timetable: Timetable) -> Chunk:
-    events, extras, labels, weights = [], [], [], []
+    events = []
+    extras = []
+    labels = []
+    weights = []
     for item in items:
         x, y, *rest = _parts(item)
         kwargs = dict(*rest) if not rest or isinstance(rest[0], Mapping) else {"w": rest[0]}

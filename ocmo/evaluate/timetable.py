@@ -16,7 +16,8 @@ from ocmo.evaluate._queue import Queue
 class Timing(NamedTuple):
     """A row is learned before the first later row whose `now` is past its `due`; or never, if that is inf.
 
-    Both count rows, unless labels are learned at their own times. `times` are the rows' own, if they have any. A row whose label `is_lost` is learned as `missing`.
+    Both count rows, unless labels are learned at their own times.
+    `times` are the rows' own, if they have any. A row whose label `is_lost` is learned as `missing`.
     """
 
     now: np.ndarray
@@ -38,7 +39,9 @@ class Timetable:
     ) -> None:
         self._delay = integer(0).check("progressive: delay", delay)
         self._window = optional(DURATION).check("progressive: window", window)
-        self._time, self._label_time, self.missing = time, label_time, missing
+        self._time = time
+        self._label_time = label_time
+        self.missing = missing
         is_timed = label_time is not None or window is not None
         if is_timed and time is None:
             raise ValueError("label_time= and window= need time=, the column that says when each event came")

@@ -32,7 +32,8 @@ _MAX_WEIGHT = 1e4  # Relative to the mean.
 _STEPS = (0.5, 0.5, 0.5, 1.0, 1.0, 1.0, 1.0)
 _TICK = 36.0  # The seconds from one event to the next, in a stream that has no times.
 _WAYS = 4  # A value may be in any of this many rows, and takes over the one with the least to lose.
-_N_FIGURES, _N_MEMORIES = len(FIGURES), len(_LABEL_HALF_LIVES)
+_N_FIGURES = len(FIGURES)
+_N_MEMORIES = len(_LABEL_HALF_LIVES)
 
 ENTITY = record_type(
     [("identity", "u4"), ("share", "f4"), ("day", "f4"), ("hour", "f4")],
@@ -67,7 +68,8 @@ def _find(table: np.ndarray, identity: int) -> int:
 
 @step
 def _claim(state: Record, table: np.ndarray, identity: int) -> int:
-    found, least = _find(table, identity), math.inf
+    found = _find(table, identity)
+    least = math.inf
     if found >= 0:
         return found
     found = first = _first_way(table, identity)
@@ -76,9 +78,14 @@ def _claim(state: Record, table: np.ndarray, identity: int) -> int:
         # A value that was seen lately is kept, since its label may be on its way.
         worth = (row.share + row.weights[0] + row.positives[0]) / (1.0 + abs(state.events - row.events_then))
         if worth < least:
-            found, least = slot, worth
+            found = slot
+            least = worth
     row = table[found]
-    row.identity, row.share, row.day, row.hour, row.events_then = identity, 0.0, 0.0, 0.0, state.events
+    row.identity = identity
+    row.share = 0.0
+    row.day = 0.0
+    row.hour = 0.0
+    row.events_then = state.events
     for memory in range(_N_MEMORIES):
         row.positives[memory] = row.weights[memory] = 0.0
     return found
@@ -89,14 +96,16 @@ def _look(state: Record, table: np.ndarray, identity: int, now: float, figures: 
     """Rates are log odds relative to the stream's, so that a value of which nothing is known has zeros."""
     for position in range(_N_FIGURES):
         figures[position] = 0.0
-    figures[_N_FIGURES - 1], slot = math.nan, _find(table, identity)
+    figures[_N_FIGURES - 1] = math.nan
+    slot = _find(table, identity)
     if slot < 0:
         return
     row = table[slot]
     for memory in range(_N_MEMORIES):
         fading = _faded(state.labels - row.labels_then, _LABEL_HALF_LIVES[memory]) / _PRIOR_EVENTS
         usual = (state.positives[memory] + 0.5) / (state.weights[memory] + 1.0)
-        positives, negatives = row.positives[memory], max(row.weights[memory] - row.positives[memory], 0.0)
+        positives = row.positives[memory]
+        negatives = max(row.weights[memory] - row.positives[memory], 0.0)
         figures[memory] = math.log((1 + fading * positives / usual) / (1 + fading * negatives / (1 - usual)))
     if row.share > 0:
         recent = (1 - _faded(state.events, _SHARE_HALF_LIFE)) * (_SHARE_HALF_LIFE / math.log(2))
@@ -114,7 +123,8 @@ def _count(state: Record, row: Record, now: float) -> None:
     row.share = row.share * _faded(state.events - row.events_then, _SHARE_HALF_LIFE) + 1
     row.day = row.day * _faded(now - row.time, _DAY) + 1
     row.hour = row.hour * _faded(now - row.time, _HOUR) + 1
-    row.events_then, row.time = state.events, now
+    row.events_then = state.events
+    row.time = now
 
 
 @step
@@ -137,7 +147,8 @@ def _advance(
     weight: float,
 ) -> None:
     """An identity of 0 is a missing value. An event with nothing else changes nothing."""
-    now, n_present = at if at == at else _TICK * state.events, 0
+    now = at if at == at else _TICK * state.events
+    n_present = 0
     for k in range(len(identities)):
         n_present += identities[k] != 0
         if actions & LOOK and identities[k] != 0 and (k + 1) * _N_FIGURES <= len(figures):
@@ -192,5 +203,6 @@ def advance_many(
         # One after the other, as for a single event: a value that is counted may push out another.
         for action in serving * (actions[position] & SERVE), actions[position] & TELL_HISTORY:
             if action and 0 <= row < n_rows:
-                label, weight = labels[position], weights[position]
+                label = labels[position]
+                weight = weights[position]
                 _advance(states[0], table, identities[row], figures[row], action, times[row], label, weight)

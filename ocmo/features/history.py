@@ -64,7 +64,8 @@ class History(Stage):
 
     def __init__(self, divider: str | None = None) -> None:
         self._divider = {} if divider is None else {divider: 0.0}
-        self._states, self._table = np.zeros(1, STATE), mapped_zeros(ENTITIES, ENTITY)
+        self._states = np.zeros(1, STATE)
+        self._table = mapped_zeros(ENTITIES, ENTITY)
         self.now: float | None = None
 
     def has_nothing_for(self, x: Any) -> bool:
@@ -80,7 +81,8 @@ class History(Stage):
         kinds = set(map(type, as_mapping(x).values()))
         if at is None and kinds <= _NUMBERS:
             return Sighting(x, None, None, None)
-        event, moments = {**x, **self._divider}, {}
+        event = {**x, **self._divider}
+        moments = {}
         for key, cell in () if kinds <= _PLAIN else x.items():
             if type(cell) not in _PLAIN and type(value := plain_value(key, cell)) is Moment:
                 moments[key] = value
@@ -123,7 +125,8 @@ class History(Stage):
 
     def replay(self, replay: Replay, *, only_looks: bool = False) -> Batch:
         """Count and learn the rows in the order of the steps, and return them as each was served."""
-        rows, n_rows = replay.rows, len(replay.positives)
+        rows = replay.rows
+        n_rows = len(replay.positives)
         served = replay.steps.rows[replay.steps.that(SERVE)]
         times = replay.memo("time", np.float64)
         times[served] = _or_nan(self.now) if replay.times is None else replay.times[served]
@@ -177,7 +180,8 @@ class History(Stage):
         slots = checked_array("slots", exported["slots"], (len(exported["slots"]),), np.dtype(np.int64))
         if not ((slots >= 0) & (slots < ENTITIES)).all():
             raise ValueError("the saved state is damaged: an entity lies outside the table")
-        table, now = mapped_zeros(ENTITIES, ENTITY), exported["now"]
+        table = mapped_zeros(ENTITIES, ENTITY)
+        now = exported["now"]
         for name in ENTITY.names or ():
             field = table[name]
             field[slots] = checked_array(name, exported["rows"][name], field[slots].shape, field.dtype)
@@ -198,7 +202,8 @@ def _entities_and_moments(rows: Keyed) -> tuple[list[Hashable], np.ndarray, dict
     categories = [feature for feature in used if feature[2] not in (None, DATED)]
     keys = sorted({key for _, key, _ in categories}, key=_about)
     places = {key: (place, _about(key)[0]) for place, key in enumerate(keys)}
-    by_code, codes = np.zeros((len(rows.features), 2), np.int64), rows.matrix.columns
+    by_code = np.zeros((len(rows.features), 2), np.int64)
+    codes = rows.matrix.columns
     for code, key, value in categories:
         place, key_hash = places[key]
         by_code[code] = place, _identity(key_hash, value or "")

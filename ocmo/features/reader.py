@@ -98,8 +98,14 @@ class Reader(Stateful, base.Transformer):
         decimal: str = ".",
         verbatim: bool = False,
     ) -> None:
-        self.text, self.categorical, self.numeric, self.tags = text, categorical, numeric, tags
-        self.dates, self.drop, self.decimal, self.verbatim = dates, drop, decimal, verbatim
+        self.text = text
+        self.categorical = categorical
+        self.numeric = numeric
+        self.tags = tags
+        self.dates = dates
+        self.drop = drop
+        self.decimal = decimal
+        self.verbatim = verbatim
         self.configure()
 
     @classmethod
@@ -206,6 +212,7 @@ def with_categories_of(
     batch: Batch, reader: Reader | None, knows: Callable[[Hashable], bool | None]
 ) -> Reader | None:
     """A reader by which a number in a dict is the same category as in this frame's categorical column."""
-    own, names = reader or Reader(), batch.numbered_categories() if isinstance(batch, Frame) else []
+    own = reader or Reader()
+    names = batch.numbered_categories() if isinstance(batch, Frame) else []
     new = [name for name in names if name not in own.kinds and knows(name) is False]
     return own.clone({"categorical": [*own.categorical, *new]}) if new else reader

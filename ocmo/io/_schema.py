@@ -29,7 +29,9 @@ class Schema:
     """
 
     def __init__(self, name: str, options: Options, labelled: bool) -> None:
-        self._name, self._options, self._labelled = name, options, labelled
+        self._name = name
+        self._options = options
+        self._labelled = labelled
         self.numbers = Numbers(options.decimal, options.like)
         self.features: dict[str, str] = {}
         self.kinds: dict[str, str] = dict(options.like.get("columns", {}))
@@ -76,7 +78,8 @@ class Schema:
             lists: Any = {
                 name: self._split(getattr(self._options, name)) for name in ("drop", "text", "categorical")
             }
-            self._options, self.is_complete = dataclasses.replace(self._options, **lists), complete
+            self._options = dataclasses.replace(self._options, **lists)
+            self.is_complete = complete
             self._gather_words()
         for asked in [*self._essential, *self._reserved, *self._optional, *self._options.rule_reads]:
             matches = self._columns.matching(asked)

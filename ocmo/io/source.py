@@ -56,8 +56,11 @@ class Source:
     ) -> None:
         self.name = name_of(path)
         self.fraction: float | None = None
-        self._path, self._labelled, self._classes = path, labelled, list(classes)
-        self._rows, self._options = optional(integer(1)).check("rows", rows), Options(target, **options)
+        self._path = path
+        self._labelled = labelled
+        self._classes = list(classes)
+        self._rows = optional(integer(1)).check("rows", rows)
+        self._options = Options(target, **options)
         self._targets = self._new_targets()
         self._blocks = Blocks(self.name, self._options.encoding, self._options.like.get("encoding"))
         self._reader: Any = None
@@ -131,7 +134,8 @@ class Source:
             blocks = itertools.chain([first], blocks)
             has_labels = self._labelled is not None or first.text.lstrip()[0] not in b"|'"
             options.target = "label" if self._format == "vw" and has_labels else options.target
-        is_libsvm, before = self._format == "libsvm", options.like.get("format")
+        is_libsvm = self._format == "libsvm"
+        before = options.like.get("format")
         if before and (before == "libsvm") != is_libsvm:
             known = "by name, as in a table" if is_libsvm else "by number, as in LIBSVM"
             raise ReadError(f"{self.name} is {self._format}, but the model knows its features {known}")

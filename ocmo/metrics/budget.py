@@ -50,7 +50,9 @@ class AlertBudget(Metric):
         cm: ConfusionMatrix | None = None,
         pos_val: Any = None,
     ) -> None:
-        self.n, self.per, self.objective = n, per, objective
+        self.n = n
+        self.per = per
+        self.objective = objective
         super().__init__(
             cm=cm, pos_val=getattr(self.objective, "pos_val", None) if pos_val is None else pos_val
         )

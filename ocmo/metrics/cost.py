@@ -59,7 +59,10 @@ class Cost(Formula):
         pos_val: Any = None,
     ) -> None:
         super().__init__(cm=cm, pos_val=pos_val)
-        self.fp, self.fn, self.tp, self.tn = fp, fn, tp, tn
+        self.fp = fp
+        self.fn = fn
+        self.tp = tp
+        self.tn = tn
         for wrong, right in ("fp", "tn"), ("fn", "tp"):
             prices = getattr(self, wrong), getattr(self, right)
             if prices[0] == prices[1] or (str not in map(type, prices) and prices[0] < prices[1]):

@@ -93,7 +93,8 @@ class RuleKernels:
     @cached_property
     def replay(self) -> Any:
         """`memos` may be empty if every step is instant."""
-        advance, remember = self._advance, self._remember
+        advance = self._advance
+        remember = self._remember
 
         def replay(states: Any, steps: Any, scores: Any, observes: bool, alerts: Any, memos: Any) -> None:
             state = states[0]

@@ -12,7 +12,8 @@ from typing import Any
 
 import numpy as np
 
-SLOTS, _PERIODS = 48, 7
+SLOTS = 48
+_PERIODS = 7
 _LEVEL_MEMORY = 3.0  # In slots.
 _PERSISTENCE = 0.9  # The share of a high or a low level that is expected to last.
 
@@ -39,7 +40,10 @@ class Forecast:
             period for other, period in sorted(periods.items()) if number - 4 * _PERIODS <= other < number
         ][-_PERIODS:]
         today = periods.get(number, [])[:slot]
-        values, weights, self._profile, self._usual = [np.empty(0)], [np.empty(0)], np.zeros(SLOTS), 0.0
+        values = [np.empty(0)]
+        weights = [np.empty(0)]
+        self._profile = np.zeros(SLOTS)
+        self._usual = 0.0
         self._is_shifted = bool(past)
         if past:
             counts, sums = np.array([[entry[:2] for entry in period] for period in past]).T
@@ -54,14 +58,13 @@ class Forecast:
             values = [np.array(entry[2]) for entry in today]  # With no past, more of the same is expected.
             weights = [np.full(len(part), (SLOTS - slot - 0.5) / (slot - busy[0])) for part in values]
         order = np.argsort(-np.concatenate(values), kind="stable")
-        self._values, self._ranks = np.concatenate(values)[order], np.cumsum(np.concatenate(weights)[order])
+        self._values = np.concatenate(values)[order]
+        self._ranks = np.cumsum(np.concatenate(weights)[order])
         self.is_blind = not past and not len(order)
         fading = np.exp((np.arange(len(today)) - slot) / _LEVEL_MEMORY)
         counts, sums = np.array([entry[:2] for entry in today]).reshape(-1, 2).T
-        self._count, self._sum = (
-            float(fading @ counts),
-            float(fading @ (sums - counts * self._profile[: len(today)])),
-        )
+        self._count = float(fading @ counts)
+        self._sum = float(fading @ (sums - counts * self._profile[: len(today)]))
 
     def cut(self, left: int, current: list[Any]) -> float:
         """`current` is the entry of this slot so far."""

@@ -138,13 +138,15 @@ class Adaptive(CompiledRule):
         is "met" or "behind", judged on all decisions so far, or "unreachable" while no allowed
         threshold would meet it now.
         """
-        goal, positives = self.metric, int(self._get("positives"))
+        goal = self.metric
+        positives = int(self._get("positives"))
         needs_positives = not isinstance(goal, Goal) or formulas.is_floor(goal.formula)
         if self._get("events") == 0 or (needs_positives and positives < _FEW_POSITIVES):
             return f"learning: {positives} positives in {self._get('events'):,} events so far"
         if not isinstance(goal, Goal):
             return f"tracking: {type(goal).__name__} is {goal.at(*self.confusion):.4g} so far"
-        limit, rate = goal.parameters[0], formulas.ratio(self._get("hits"), self._get("trials"))
+        limit = goal.parameters[0]
+        rate = formulas.ratio(self._get("hits"), self._get("trials"))
         is_floor = formulas.is_floor(goal.formula)
         wanted = f"a {'floor' if is_floor else 'cap'} of {limit:g}"
         if self._get("blocked"):
@@ -166,7 +168,8 @@ class Adaptive(CompiledRule):
         values = [self.metric.at(*cells) for cells in zip(tp, fp, tp[0] - tp, fp[0] - fp, strict=True)]
         with np.errstate(invalid="ignore", over="ignore"):
             cuts = [_sketch.threshold_between(state, cut, cut) for cut in range(count + 1)]
-            precision, recall = tp / (tp + fp), tp / tp[0]
+            precision = tp / (tp + fp)
+            recall = tp / tp[0]
         return Curve(
             np.array(cuts), np.array(values), precision * (np.nan if state.unlabelled else 1), recall
         )
@@ -210,8 +213,10 @@ def long_run_scores(rule: Adaptive) -> ScoreCounts | None:
 def recent_bins(rule: Adaptive) -> tuple[np.ndarray, np.ndarray]:
     """The thresholds between its bins, and in each bin the number of negatives and of positives."""
     state, memory = _memory_to_read(rule, _odds.TRACKED + 1)
-    count, unit = _sketch.bin_count(state), formulas.ratio(state.weight_seen, state.events) or 1.0
-    low, high = state.low[:count], state.high[:count]
+    count = _sketch.bin_count(state)
+    unit = formulas.ratio(state.weight_seen, state.events) or 1.0
+    low = state.low[:count]
+    high = state.high[:count]
     return high[:-1] / 2 + low[1:] / 2, state.mass[memory, :count].astype(float) / unit
 
 

@@ -19,7 +19,8 @@ def aligned(score: float, threshold: float, unbounded: bool) -> float:
         lead = max(min(score - threshold, 1e300), -1e300)
         probability = 0.5 + 0.5 * lead / (abs(lead) + max(abs(threshold), 1.0))
     else:
-        odds_for, odds_against = score * (1.0 - threshold), threshold * (1.0 - score)
+        odds_for = score * (1.0 - threshold)
+        odds_against = threshold * (1.0 - score)
         probability = odds_for / (odds_for + odds_against) if odds_for else 0.0
     # Decide first, so that rounding cannot carry a score across the threshold.
     return max(probability, _JUST_ABOVE_HALF) if score > threshold else min(probability, _JUST_BELOW_HALF)

@@ -54,7 +54,7 @@ class _Callback:
 
 
 class CompiledRule(Rule):
-    shortcuts = {
+    shortcuts: ClassVar = {
         "compares": ("decide", "propose", "serve"),
         "is_bare": (*_CALLS, "reads", "needs_time"),
         **dict.fromkeys(["teach", "settle", "replay"], _CALLS),
@@ -91,7 +91,8 @@ class CompiledRule(Rule):
 
     def configure(self) -> None:
         metric: Any = self.metric
-        rule, name = type(self).__name__, type(metric).__name__
+        rule = type(self).__name__
+        name = type(metric).__name__
         if needs_events(metric):
             raise ValueError(
                 f"{rule} sees only scores, and {name_of(metric)} needs more of each event: give it as "

@@ -45,7 +45,7 @@ class AnyPart:
 
 
 class NestedRule(Rule):
-    """Passes every hook on to its parts. Its `threshold` is a typical one: that of an event is in its `Served`."""
+    """Passes every hook on to its parts. Its `threshold` is a typical one, and `Served` has an event's."""
 
     state_version = 2
     # The attributes that hold the parts, of which the first has the metric. One may be None.

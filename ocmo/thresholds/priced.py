@@ -4,7 +4,7 @@ import bisect
 import copy
 import math
 from collections.abc import Hashable
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -55,8 +55,8 @@ class Priced(Rule):
     It needs no calibration. Scores count as probabilities for as long as they predict the labels about as
     well as an isotonic map of their ranks does, and otherwise that map gives the probability.
 
-    A refund, which is a negative price, puts nothing at stake. An event whose price is blank is decided as one
-    of the usual price, and no money is counted for it. `status` says how many there have been of both.
+    A refund, which is a negative price, puts nothing at stake. An event whose price is blank is decided as
+    one of the usual price, and no money is counted for it. `status` says how many there have been of both.
 
     Examples
     --------
@@ -150,7 +150,7 @@ class Priced(Rule):
 
     def commit(self, request: Request, served: Served) -> None:
         self.threshold = served.threshold
-        amounts = {name: request.x.get(name) for name in self.metric.features}
+        amounts: dict[str, Any] = {name: request.x.get(name) for name in self.metric.features}
         priced = {
             name: float(amount) for name, amount in amounts.items() if not is_missing(amount) and amount >= 0
         }
@@ -197,7 +197,8 @@ class Priced(Rule):
         rule._is_steady = True
         if counts is not None and counts[1].any():
             is_used = counts[1].any(axis=1)
-            scores, weights = counts[0][is_used], counts[1][is_used]
+            scores = counts[0][is_used]
+            weights = counts[1][is_used]
             rule._fit_map(scores[:-1] / 2 + scores[1:] / 2, weights * (self._n_labels + 1) / weights.sum())
         return rule
 

@@ -180,7 +180,8 @@ def _survey_columns(starts: np.ndarray, columns: np.ndarray) -> tuple[int, int, 
         block = columns[max(bounds[0] - 1, 0) : bounds[-1]]
         for position in range(len(block) - 1):
             column = block[position + 1]
-            lowest, highest = min(lowest, column), max(highest, column)
+            lowest = min(lowest, column)
+            highest = max(highest, column)
             falls += column <= block[position]
         for row in range(len(bounds) - 1):
             start = bounds[row]
@@ -231,7 +232,8 @@ def _sparse(X: Any) -> Sparse:
     if X.ndim != 2:
         raise ValueError(f"X must be two-dimensional, got shape {X.shape}")
     matrix = X.tocsr()
-    starts, stored = matrix.indptr, min(len(matrix.indices), len(matrix.data))
+    starts = matrix.indptr
+    stored = min(len(matrix.indices), len(matrix.data))
     if (
         len(starts) != matrix.shape[0] + 1
         or starts[0] != 0
@@ -250,7 +252,8 @@ def _sparse(X: Any) -> Sparse:
         # scipy defines a repeated index as a sum.
         matrix = type(matrix)((matrix.data, matrix.indices, matrix.indptr), shape=matrix.shape, copy=True)
         matrix.sum_duplicates()
-        starts, columns = read_only(matrix.indptr), read_only(matrix.indices)
+        starts = read_only(matrix.indptr)
+        columns = read_only(matrix.indices)
     values = _kernel_ready(matrix.data[: len(columns)])
     if fault := first_out_of_range(values):
         row = int(np.searchsorted(starts, fault[0], side="right")) - 1

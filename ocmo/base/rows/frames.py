@@ -136,7 +136,8 @@ def _checked_numbers(frame: nw.DataFrame[Any]) -> dict[Hashable, np.ndarray]:
 
 
 def _mixed_column(name: Hashable, cells: list[Any]) -> Column:
-    values, codes = [1.0] * len(cells), [0] * len(cells)
+    values = [1.0] * len(cells)
+    codes = [0] * len(cells)
     code_of: dict[str | None, int] = {None: 0}
     for row, cell in enumerate(cells):
         category = cell

@@ -52,7 +52,8 @@ class Keyed(Batch):
     @classmethod
     def of_events(cls, events: Sequence[Mapping[Any, Any]]) -> Keyed:
         code_of: dict[Feature, int] = {}
-        codes, values = [], []
+        codes = []
+        values = []
         for row, x in enumerate(events):
             for key, cell in x.items():
                 category, value = entry_of(key, cell, row)
@@ -66,7 +67,9 @@ class Keyed(Batch):
         code_of: dict[Feature, int] = {}
         matrices = []
         for part in parts:
-            codes, matrix, used = np.empty(len(part.features), np.int32), part.matrix, part.used()
+            codes = np.empty(len(part.features), np.int32)
+            matrix = part.matrix
+            used = part.used()
             codes[used] = [code_of.setdefault(part.features[code], len(code_of)) for code in used.tolist()]
             matrices.append(Sparse(matrix.starts, codes.take(matrix.columns), matrix.values, 0))
         return cls(list(code_of), Sparse.joined(matrices))
@@ -92,7 +95,8 @@ class Keyed(Batch):
     def without_dates(self) -> Keyed:
         if not self._is_dated.any():
             return self
-        matrix, is_kept = self.matrix, ~self._is_dated[self.matrix.columns]
+        matrix = self.matrix
+        is_kept = ~self._is_dated[self.matrix.columns]
         codes = (np.cumsum(~self._is_dated) - 1).astype(np.int32)[matrix.columns[is_kept]]
         starts = np.append(0, np.cumsum(is_kept))[matrix.starts]
         features = list(itertools.compress(self.features, ~self._is_dated))
@@ -109,15 +113,18 @@ class Keyed(Batch):
 
     def events(self) -> Iterator[dict[Any, Any]]:
         keys, categories = self._keys_and_categories
-        codes, values = self.matrix.columns, self.matrix.values
+        codes = self.matrix.columns
+        values = self.matrix.values
         present = values == values
         starts = np.append(0, np.cumsum(present))[self.matrix.starts].tolist()
-        codes, cells = codes[present], values[present].astype(object)
+        codes = codes[present]
+        cells = values[present].astype(object)
         is_category = np.not_equal(categories, None)[codes]  # type: ignore[call-overload]
         cells[is_category] = categories[codes[is_category]]
         is_dated = self._is_dated[codes]
         cells[is_dated] = np.round(values[present][is_dated] * 1e6).astype("datetime64[us]")
-        names, items = keys[codes].tolist(), cells.tolist()
+        names = keys[codes].tolist()
+        items = cells.tolist()
         for start, stop in itertools.pairwise(starts):
             yield dict(zip(names[start:stop], items[start:stop], strict=True))
 
@@ -154,11 +161,13 @@ def _side_by_side(columns: Sequence[Column], codes: list[Any], n_rows: int) -> t
 def _interleaved(columns: Sequence[Column], codes: list[Any], n_rows: int) -> tuple[np.ndarray, ...]:
     one_each = np.arange(n_rows + 1)
     starts = sum((one_each if column.starts is None else column.starts for column in columns), 0 * one_each)
-    all_codes, values = np.empty(starts[-1], np.int32), np.empty(starts[-1])
+    all_codes = np.empty(starts[-1], np.int32)
+    values = np.empty(starts[-1])
     free = starts[:-1].copy()
     for column, code in zip(columns, codes, strict=True):
         own = one_each if column.starts is None else column.starts
         places = np.repeat(free - own[:-1], np.diff(own)) + np.arange(own[-1])
-        all_codes[places], values[places] = code, column.values
+        all_codes[places] = code
+        values[places] = column.values
         free += np.diff(own)
     return starts, all_codes, values

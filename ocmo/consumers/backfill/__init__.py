@@ -163,7 +163,8 @@ def _split(plan: Plan, run: Runner, advance: Advance) -> list[dict[str, Any]]:
     """The index of each file, in order. This is the first half of the progress bar."""
     from ocmo.consumers.backfill._shards import first_reading, split_file
 
-    indexes, rows = [], 0
+    indexes = []
+    rows = 0
     for index in run(functools.partial(split_file, plan, first_reading(plan)), range(len(plan.files))):
         indexes.append(index)
         rows += index["rows"]
@@ -181,7 +182,8 @@ def _split(plan: Plan, run: Runner, advance: Advance) -> list[dict[str, Any]]:
 def _learn(plan: Plan, run: Runner, indexes: list[dict[str, Any]], advance: Advance) -> None:
     from ocmo.consumers.backfill._shards import learn_shard
 
-    rows, sizes = sum(index["rows"] for index in indexes), collections.Counter[int]()
+    rows = sum(index["rows"] for index in indexes)
+    sizes = collections.Counter[int]()
     for index in indexes:
         sizes.update({shard: sum(size for _, size in spans) for shard, spans in enumerate(index["spans"])})
     # The largest first, so that no worker is left alone with one at the end.

@@ -36,7 +36,10 @@ _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 _ROWS_PER_PIECE = 2**16
 _BYTES_PER_STEP = 2**26
 # Beside the features. No column of a file has a name that starts with a NUL.
-_KEY, _LABEL, _WEIGHT, _TIME = "\0key", "\0label", "\0weight", "\0time"
+_KEY = "\0key"
+_LABEL = "\0label"
+_WEIGHT = "\0weight"
+_TIME = "\0time"
 
 
 @dataclass(frozen=True)
@@ -201,7 +204,8 @@ def _read_step(plan: Plan, spans: list[tuple[int, int, int]]) -> pa.Table:
 
 
 def learn_shard(plan: Plan, shard: int) -> None:
-    path, done = plan.shard_path(shard), 0
+    path = plan.shard_path(shard)
+    done = 0
     if path.exists():
         models, notes = saved.read(path, plan.allow_pickle)
         done = notes["steps"]
@@ -218,7 +222,8 @@ def _learn(models: PerKey, table: pa.Table) -> None:
     by_time = [table[_TIME].to_numpy()] if _TIME in table.column_names else []
     order = np.lexsort([*by_time, codes])
     table = table.take(order)
-    y, w = table[_LABEL].to_numpy(), table[_WEIGHT].to_numpy()
+    y = table[_LABEL].to_numpy()
+    w = table[_WEIGHT].to_numpy()
     X = as_keyed(table.select([name for name in table.column_names if name[:1] != "\0"]), len(y))
     for code, start, stop in _groups(codes[order]):
         timing = (

@@ -28,13 +28,15 @@ from ocmo.cpe.boosted._reasons import parts, recent_bins
 from ocmo.cpe.kernels import LearnerKernels
 from ocmo.features.watch import Watch
 
-_ROWS_FOR_STRENGTHS, _TYPICAL_ROWS = 2048, 128
+_ROWS_FOR_STRENGTHS = 2048
+_TYPICAL_ROWS = 128
 
 
 class Table(FeatureTable):
     """Gives kernels whole hashes, by which they tell apart the features that have the same home."""
 
-    _n_hashes, _zero_rows = layout.HASHES, staticmethod(mapped_zeros)
+    _n_hashes = layout.HASHES
+    _zero_rows = staticmethod(mapped_zeros)
 
     def knows(self, key: Hashable, category: str | None = None) -> bool:
         row = self.rows[slot_of(self.rows, self.slot(key, category))]
@@ -55,7 +57,8 @@ class OwnWatch(Watch):
 
 
 class TreesAndNetwork(SelfTuning):
-    _table_type, _zeros = Table, staticmethod(mapped_zeros)
+    _table_type = Table
+    _zeros = staticmethod(mapped_zeros)
     _kernels = LearnerKernels(
         "boosted",
         blend.score,
@@ -78,7 +81,8 @@ class TreesAndNetwork(SelfTuning):
         self.seed = seed
         self.set_fields(seed=seed, shares=np.eye(1 + layout.FORESTS)[0])
         self._watch = OwnWatch(self._table, self._states["seen"])
-        self._admissions, self._n_named = self._states["admissions"].data, 0
+        self._admissions = self._states["admissions"].data
+        self._n_named = 0
         self._names: dict[int, Feature] = {}
 
     def teach(self, x: Any, positive: bool, w: float, memo: Any, kwargs: Mapping[str, Any]) -> float:
@@ -106,10 +110,12 @@ class TreesAndNetwork(SelfTuning):
         self._n_named = self._admissions[0]
 
     def strengths(self) -> dict[Hashable, float]:
-        state, strengths = self._states[0], {}
+        state = self._states[0]
+        strengths = {}
         rows = self._table.rows[state["homes"] % len(self._table.rows)]
         own = np.abs(network.slopes(state, rows)) * np.sqrt(np.clip(state["presence"], 0, 1))
-        bins, sizes = recent_bins(state, _ROWS_FOR_STRENGTHS), state["shares"][0] * own
+        bins = recent_bins(state, _ROWS_FOR_STRENGTHS)
+        sizes = state["shares"][0] * own
         if len(bins):
             by_forest = [
                 parts(state, forest, bins, np.ones(len(bins)))[1] for forest in range(layout.FORESTS)
@@ -126,11 +132,13 @@ class TreesAndNetwork(SelfTuning):
 
     def contributions(self, x: Any, memo: Any) -> tuple[float, dict[Hashable, float]]:
         """For the trees a typical event is the mean of the last few labelled ones."""
-        state, event = self._states[0], self._readable(x)
+        state = self._states[0]
+        event = self._readable(x)
         rows, z = self._standardised(event)
         z[list(event).index(TREES_ONLY) if TREES_ONLY in event else len(z) :] = 0
         own_baseline, own = network.parts(state, rows, z)
-        columns, row = rows["column"] % layout.COLUMNS, np.zeros(layout.COLUMNS, np.uint8)
+        columns = rows["column"] % layout.COLUMNS
+        row = np.zeros(layout.COLUMNS, np.uint8)
         values = np.clip(
             [1.0 if isinstance(value, str) else value for value in event.values()], -LARGEST, LARGEST
         ).astype(np.float32)
@@ -139,7 +147,9 @@ class TreesAndNetwork(SelfTuning):
             1 + (values[:, None] > state["cuts"][columns]).sum(axis=1), layout.BINS - 1
         )[is_present]
         bins = np.vstack([row, recent_bins(state, _TYPICAL_ROWS)])
-        baseline, by_entry, by_column = 0.0, np.zeros(len(event)), np.zeros(layout.COLUMNS)
+        baseline = 0.0
+        by_entry = np.zeros(len(event))
+        by_column = np.zeros(layout.COLUMNS)
         for member, share in enumerate(state["shares"]):
             if is_forest := member > 0 and state["fits"][member - 1] > 0:
                 typical, found = parts(state, member - 1, bins, np.append(1e-9, np.ones(len(bins) - 1)))

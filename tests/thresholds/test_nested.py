@@ -92,7 +92,7 @@ def test_the_other_cuts_are_priced_too():
     )
 
 
-@pytest.mark.parametrize("amount", [None, -1, math.nan, math.inf, "12"])
+@pytest.mark.parametrize("amount", [1e60, -math.inf, math.inf, "12"])
 def test_a_bad_amount_is_named_and_changes_nothing(amount):
     model = ocmo.ThresholdClassifier(metric=MONEY)
     served = model.serve_one({"Amount": 3.0})
