@@ -33,7 +33,9 @@ from ocmo.io.targets import Targets
 
 class Table:
     def __init__(self, name: str, options: Options, targets: Targets | None) -> None:
-        self._name, self._options, self._targets = name, options, targets
+        self._name = name
+        self._options = options
+        self._targets = targets
         self._schema = Schema(name, options, labelled=targets is not None)
         self._parquet = Parquet(name, self._schema)
 
@@ -51,7 +53,9 @@ class Table:
         return self._parquet.fraction
 
     def pieces(self, format: str, source: File, blocks: Iterator[Block]) -> Iterator[Piece]:
-        name, options, schema = self._name, self._options, self._schema
+        name = self._name
+        options = self._options
+        schema = self._schema
         if format == "parquet":
             batches = self._parquet.cells(source)
         elif format == "jsonl":
@@ -76,7 +80,8 @@ class Table:
             self._schema.finish()
 
     def _piece(self, cells: Cells) -> Piece:
-        options, schema = self._options, self._schema
+        options = self._options
+        schema = self._schema
 
         def asked(name: str) -> pa.Array:
             return self._single(name, cells.columns.get(schema.column(name), pa.nulls(cells.n_rows)))
@@ -188,7 +193,8 @@ class Table:
     def _sides(self, targets: Targets, array: pa.Array) -> tuple[np.ndarray, np.ndarray]:
         """Each label as the targets read it, and whether it is blank."""
         if is_list(array.type):
-            labels, codes = array.to_pylist(), np.arange(len(array))
+            labels = array.to_pylist()
+            codes = np.arange(len(array))
         else:
             labels, codes = encoded(as_text(self._options.target or "", array))
         sides = np.zeros(len(labels), targets.dtype)

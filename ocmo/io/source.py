@@ -56,8 +56,11 @@ class Source:
     ) -> None:
         self.name = name_of(path)
         self.fraction: float | None = None
-        self._path, self._labelled, self._classes = path, labelled, list(classes)
-        self._rows, self._options = optional(integer(1)).check("rows", rows), Options(target, **options)
+        self._path = path
+        self._labelled = labelled
+        self._classes = list(classes)
+        self._rows = optional(integer(1)).check("rows", rows)
+        self._options = Options(target, **options)
         self._targets = self._new_targets()
         self._blocks = Blocks(self.name, self._options.encoding, self._options.like.get("encoding"))
         self._reader: Any = None
@@ -119,11 +122,13 @@ class Source:
         if source.is_workbook:
             from ocmo.io._workbook import sheet_blocks
 
-            self._format, blocks = "xlsx", sheet_blocks(source, options.target)
+            self._format = "xlsx"
+            blocks = sheet_blocks(source, options.target)
         elif options.format == "parquet" or (not options.format and source.stream.peek()[:5] == b"PAR1\x15"):
             self._format = "parquet"
         else:
-            self._format, blocks = options.format, self._blocks.of(source.stream)
+            self._format = options.format
+            blocks = self._blocks.of(source.stream)
         if self._format != "parquet":
             if (first := next((block for block in blocks if block.text.strip()), None)) is None:
                 raise ReadError(f"{self.name} is empty")
@@ -131,7 +136,8 @@ class Source:
             blocks = itertools.chain([first], blocks)
             has_labels = self._labelled is not None or first.text.lstrip()[0] not in b"|'"
             options.target = "label" if self._format == "vw" and has_labels else options.target
-        is_libsvm, before = self._format == "libsvm", options.like.get("format")
+        is_libsvm = self._format == "libsvm"
+        before = options.like.get("format")
         if before and (before == "libsvm") != is_libsvm:
             known = "by name, as in a table" if is_libsvm else "by number, as in LIBSVM"
             raise ReadError(f"{self.name} is {self._format}, but the model knows its features {known}")
