@@ -122,11 +122,13 @@ class Source:
         if source.is_workbook:
             from ocmo.io._workbook import sheet_blocks
 
-            self._format, blocks = "xlsx", sheet_blocks(source, options.target)
+            self._format = "xlsx"
+            blocks = sheet_blocks(source, options.target)
         elif options.format == "parquet" or (not options.format and source.stream.peek()[:5] == b"PAR1\x15"):
             self._format = "parquet"
         else:
-            self._format, blocks = options.format, self._blocks.of(source.stream)
+            self._format = options.format
+            blocks = self._blocks.of(source.stream)
         if self._format != "parquet":
             if (first := next((block for block in blocks if block.text.strip()), None)) is None:
                 raise ReadError(f"{self.name} is empty")
