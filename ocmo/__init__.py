@@ -8,7 +8,19 @@ from typing import TYPE_CHECKING, Any
 from ocmo.common.collecting import without_collections
 
 if TYPE_CHECKING:
-    from ocmo import base, baselines, batch, consumers, cpe, evaluate, features, io, metrics, thresholds
+    from ocmo import (
+        base,
+        baselines,
+        batch,
+        checks,
+        consumers,
+        cpe,
+        evaluate,
+        features,
+        io,
+        metrics,
+        thresholds,
+    )
     from ocmo.classifier import ThresholdClassifier
     from ocmo.many.multi_class import MultiClassClassifier
     from ocmo.many.multi_label import MultiLabelClassifier
@@ -22,6 +34,7 @@ __all__ = [
     "base",
     "baselines",
     "batch",
+    "checks",
     "consumers",
     "cpe",
     "evaluate",
