@@ -5,7 +5,8 @@ from __future__ import annotations
 import collections
 import copy
 import dataclasses
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Sequence
 
 from ocmo.checks._comparing import require
 from ocmo.checks._parts import Budget
@@ -35,7 +36,7 @@ def budgets_count_what_was_served(subject: Subject) -> None:
         flooded = trial.joiner()
         pin_ends = trial.events[len(trial.events) // 2].at
         flooded.pin(-_FAR, until=pin_ends)
-        trial.require_cap("after a pin that alerts on everything", flooded, lambda event: event.at < pin_ends)
+        trial.require_cap("after a pin that alerts on everything", flooded, pin_ends)
 
         trial.require_unspent_by_silence()
 
@@ -58,9 +59,7 @@ class _Trial:
     def _spends(self, decision: Decision) -> bool:
         return bool(self._subject.chosen(decision.label)) and self._budget.band in (None, decision.band)
 
-    def require_cap(
-        self, when: str, joiner: LabelJoiner, is_pinned: Callable[[Event], bool] = lambda _: False
-    ) -> None:
+    def require_cap(self, when: str, joiner: LabelJoiner, pin_ends: float = -math.inf) -> None:
         """A pin or exploring may go over the cap. Their alerts count, and no other alert may."""
         spent: collections.Counter[float] = collections.Counter()
         for event in self.events:
@@ -69,12 +68,12 @@ class _Trial:
                 period = event.at // self._budget.per
                 spent[period] += 1
                 require(
-                    spent[period] <= self._budget.n or decision.explored or is_pinned(event),
+                    spent[period] <= self._budget.n or decision.explored or event.at < pin_ends,
                     f"{when}, it serves alert number {spent[period]} of a period that has {self._budget.n}",
                 )
 
     def require_unspent_by_silence(self) -> None:
-        """The events that would have spent the budget come again, once a pin that held them back has ended."""
+        """The events that would have spent the budget come again, after a pin has held them back."""
         wanted = self._alerted(self.joiner(), self.events)
         if len(wanted) < self._budget.n:
             return

@@ -25,6 +25,8 @@ _MOST_DRIFT = 0.1
 _SLACK = 0.03
 _RESCALED_FACTOR = 1.25
 _REFITTED_FACTOR = 2.0  # A rule that starts afresh has only the recent events to go by.
+# On scores with a lower area under the ROC curve, far apart alert rates are about equally good.
+_LEAST_AREA = 0.8
 
 
 def steady_is_steady(subject: Subject) -> None:
@@ -105,6 +107,8 @@ def _require_swaps_alike(subject: Subject, model: Any, which: str) -> None:
     rescaled.swap(Precomputed(_NEW_SCORE), _lifted(old_scores, floor), old_scores=old_scores)
     require_alike(rescaled, floor, _RESCALED_FACTOR, "swap(new, scores, old_scores=...)")
 
+    if _area_under_roc(subject, recent, old_scores) < _LEAST_AREA:
+        return
     # A rule that takes scores for probabilities can only be refitted to such.
     floor = 0.0 if model.rule.needs_probabilities else floor
     refitted.swap(Precomputed(_NEW_SCORE), _lifted(old_scores, floor), [event.y for event in recent])
@@ -114,6 +118,12 @@ def _require_swaps_alike(subject: Subject, model: Any, which: str) -> None:
 def _lifted(scores: Any, floor: float) -> Any:
     """Maps 0 to `floor` and 1 to itself. A threshold that is left on the old scale then floods."""
     return floor + (1 - floor) * scores
+
+
+def _area_under_roc(subject: Subject, events: Sequence[Event], scores: np.ndarray) -> float:
+    is_positive = np.array([bool(subject.chosen(event.y)) for event in events])
+    margins = np.subtract.outer(scores[is_positive], scores[~is_positive])
+    return float(np.sign(margins).mean() + 1) / 2
 
 
 def _alert_rate(answers: Sequence[Answer]) -> float:

@@ -1,4 +1,4 @@
-"""What a classifier is made of: the classifier around a part, the models in wrappers, the budgets in rules."""
+"""The classifier around a part, the model inside wrappers, and the budgets inside rules."""
 
 from __future__ import annotations
 
@@ -68,8 +68,10 @@ def inputs_of(model: base.Estimator) -> tuple[Hashable, ...]:
     """The features that a model which was fitted elsewhere must be given."""
     if not isinstance(model, Fitted):
         return ()
+    if model.columns:
+        return tuple(model.columns)
     numbered = range(getattr(model.model, "n_features_in_", 0))
-    return tuple(model.columns or getattr(model.model, "feature_names_in_", numbered))
+    return tuple(getattr(model.model, "feature_names_in_", numbered))
 
 
 def budgets_in(rule: Rule, band: str | None = None) -> Iterator[Budget]:

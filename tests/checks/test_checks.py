@@ -10,7 +10,7 @@ from sklearn.linear_model import LogisticRegression
 import ocmo
 from ocmo import base, cpe, thresholds
 from ocmo.checks import check, checks_for
-from tests.checks.test_crossing import NEW_PROCESS, faults_in_this_process
+from tests.checks.running import NEW_PROCESS, faults_in_this_process
 from tests.helpers import linear_events, linear_rows, state_of, train
 
 

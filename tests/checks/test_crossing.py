@@ -6,25 +6,13 @@ import ocmo
 from ocmo import base, cpe, thresholds
 from ocmo.checks import checks_for
 from tests.checks import examples
-
-NEW_PROCESS = "no_kernel_loads_after_warm_up"
+from tests.checks.running import NEW_PROCESS, faults_in_this_process
 
 
 def each(things):
     return pytest.mark.parametrize(
         "thing", list(things), ids=lambda thing: "".join(repr(thing).split())[:160]
     )
-
-
-def faults_in_this_process(thing):
-    faults = []
-    for name, run in checks_for(thing):
-        if name != NEW_PROCESS:
-            try:
-                run()
-            except AssertionError as error:
-                faults.append(str(error))
-    return faults
 
 
 def test_the_search_finds_classes_in_every_package_that_has_some():
