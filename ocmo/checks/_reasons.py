@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 from scipy.special import expit
@@ -15,7 +16,7 @@ from ocmo.cpe.explanation import Explanation
 
 _EVENTS = 200
 _PROBES = 5
-_TOLERANCE = 1e-3  # In probability. The contributions are in single precision.
+_TOLERANCE = 1e-3  # The contributions are in single precision.
 
 
 def reasons_add_up(subject: Subject) -> None:
@@ -45,9 +46,11 @@ def _gives_reasons(model: Any, event: Event) -> bool:
 
 
 def _require_sum(reasons: Explanation, score: float) -> None:
-    if 0 <= score <= 1:  # Other scores have no log odds.
-        explained = expit(reasons.baseline + sum(reasons.contributions.values()))
-        require(
-            abs(explained - score) <= _TOLERANCE,
-            f"the reasons add up to a score of {explained:.4f}, but the score is {score:.4f}",
-        )
+    """The sum is the score's log odds; or the score itself, on a scale that is not of probabilities."""
+    total = reasons.baseline + sum(reasons.contributions.values())
+    require(
+        any(
+            math.isclose(one, score, rel_tol=_TOLERANCE, abs_tol=_TOLERANCE) for one in (expit(total), total)
+        ),
+        f"the reasons add up to a score of {expit(total):.4f}, but the score is {score:.4f}",
+    )

@@ -132,6 +132,7 @@ def with_kernels_of_their_own():
     yield from (wrapped(wrapper, cpe.Network()) for wrapper in WRAPPERS)
     yield thresholds.Bands(thresholds.Segmented("country", thresholds.OFO()), thresholds.OMMA())
     yield thresholds.Budgeted(BUDGET, thresholds.FOFO())
+    yield cpe.Pegasos(loss="hinge", hash_bits=8)
     yield from examples(*CLASSIFIERS[1:])
     for model in cpe.Boosted(hash_bits=10), cpe.Pegasos(), RIVER_MODELS[0]:
         yield ocmo.MultiClassClassifier(model)

@@ -43,6 +43,11 @@ class Profit(base.Metric):
         return (tp - 2 * fp) / (tp + fp + fn + tn)
 
 
+class Squared(base.ScorerWrapper):
+    def convert(self, scores):
+        return scores**2
+
+
 class OtherOnRows(Centroids):
     def score_rows(self, batch):
         return super().score_rows(batch) + 1
@@ -187,6 +192,7 @@ class AlertsAbroad(FalseAlarmCap):
 
 SOUND = {
     "a model": Centroids,
+    "a wrapper": lambda: Squared(cpe.Logistic()),
     "a rule": FalseAlarmCap,
     "a rule that reads text": AlertsAbroad,
     "a metric": Profit,

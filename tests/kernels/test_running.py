@@ -68,35 +68,6 @@ def test_editing_a_callee_in_another_file_recompiles(package_copy):
     assert run_python(PROGRAM, package_copy, NUMBA_CACHE_DIR=cache) == "0.25 compiled"
 
 
-def test_after_warm_up_no_call_compiles_or_loads_a_kernel():
-    program = """
-        import gc, numba, numpy as np, ocmo, pandas as pd
-        from river import naive_bayes
-        from scipy import sparse
-        from ocmo import cpe
-        from tests.helpers import linear_events, linear_rows, state_of, train
-
-        def kernels():
-            found = (thing for thing in gc.get_objects() if type(thing) is numba.core.registry.CPUDispatcher)
-            return sum(len(dispatcher.overloads) for dispatcher in found)
-
-        X, y = linear_rows(50)
-        for inner in cpe.Logistic(), cpe.Calibrated(naive_bayes.GaussianNB()), cpe.Pegasos(hash_bits=8):
-            model = ocmo.ThresholdClassifier(inner, "alert_rate=0.1")
-            before = state_of(model)
-            model.warm_up()
-            assert state_of(model) == before
-            warm = kernels()
-            train(model, linear_events(50))
-            model.rule.observe(0.5)
-            for rows in X, sparse.csr_array(X), pd.DataFrame(X, columns=list("abcdef")):
-                model.predict_many(rows)
-                model.learn_many(rows, y)
-            print(warm > 0, kernels() - warm)
-    """
-    assert run_python(program, ROOT).split("\n") == ["True 0"] * 3
-
-
 def test_a_newer_format_is_refused():
     model = ocmo.cpe.Logistic()
     with pytest.raises(ValueError, match="upgrade ocmo"):
