@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from ocmo.checks._comparing import require, require_same_numbers
+from ocmo.checks._parts import is_tied_to_a_scale
 from ocmo.checks._streams import CLASSES, Event
 from ocmo.checks._subject import LONG_STREAM, RUN, Answer, Subject
 from ocmo.cpe import Precomputed
@@ -109,8 +110,7 @@ def _require_swaps_alike(subject: Subject, model: Any, which: str) -> None:
 
     if _area_under_roc(subject, recent, old_scores) < _LEAST_AREA:
         return
-    # A rule that takes scores for probabilities can only be refitted to such.
-    floor = 0.0 if model.rule.needs_probabilities else floor
+    floor = 0.0 if is_tied_to_a_scale(subject.untrained().rule) else floor
     refitted.swap(Precomputed(_NEW_SCORE), _lifted(old_scores, floor), [event.y for event in recent])
     require_alike(refitted, floor, _REFITTED_FACTOR, "swap(new, scores, y)")
 

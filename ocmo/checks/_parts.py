@@ -15,7 +15,7 @@ from ocmo.many.multi_class import MultiClassClassifier
 from ocmo.many.multi_label import MultiLabelClassifier
 from ocmo.metrics import AlertBudget, CostMatrix, Macro, Micro
 from ocmo.metrics.names import as_objective
-from ocmo.thresholds import Bands
+from ocmo.thresholds import Bands, Fixed
 
 Classifier = ThresholdClassifier | MultiClassClassifier | MultiLabelClassifier
 
@@ -72,6 +72,11 @@ def inputs_of(model: base.Estimator) -> tuple[Hashable, ...]:
         return tuple(model.columns)
     numbered = range(getattr(model.model, "n_features_in_", 0))
     return tuple(getattr(model.model, "feature_names_in_", numbered))
+
+
+def is_tied_to_a_scale(rule: Rule) -> bool:
+    """It takes scores for probabilities, or has a threshold that was set by hand."""
+    return rule.needs_probabilities or isinstance(rule, Fixed) or any(map(is_tied_to_a_scale, rule.parts))
 
 
 def budgets_in(rule: Rule, band: str | None = None) -> Iterator[Budget]:

@@ -63,8 +63,7 @@ def examples(*contracts):
 
 
 MODELS = examples(base.Scorer)
-WRAPPERS = examples(base.ScorerWrapper)
-BARE_MODELS = [model for model in MODELS if not isinstance(model, base.ScorerWrapper)]
+WRAPPERS = [wrapper for wrapper in examples(base.ScorerWrapper) if "model" in wrapper.settings()]
 RULES = examples(base.Rule)
 METRICS = examples(base.Metric)
 RIVER_MODELS = [
@@ -104,10 +103,11 @@ def built(build, *choices):
 
 
 def every_class():
-    """Each class once, each wrapper around the default model, and each nesting of two."""
+    """Each class once, each wrapper around the default model, and each rule that holds another."""
     yield from [*MODELS, *RULES, *METRICS, *examples(*CLASSIFIERS), RIVER_MODELS[1]]
     yield from (wrapped(wrapper, cpe.Logistic()) for wrapper in WRAPPERS)
-    yield from nestings(1, thresholds.Priced(PRICES))
+    yield from nestings(1, thresholds.Adaptive())
+    yield thresholds.Budgeted(BUDGET, thresholds.Priced(PRICES))
 
 
 def full_cross():
