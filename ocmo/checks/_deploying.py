@@ -32,7 +32,7 @@ _LEAST_AREA = 0.8
 
 def steady_is_steady(subject: Subject) -> None:
     probes = subject.source.events(_PROBES, start=LONG_STREAM + RUN)
-    endings = [subject.source.run_of(name, RUN, start=LONG_STREAM) for name in (CLASSES[0], CLASSES[-1])]
+    endings = [subject.source.run_of(place, RUN, start=LONG_STREAM) for place in (0, len(CLASSES) - 1)]
     steadied = []
     for ending in endings:
         model = subject.trained()

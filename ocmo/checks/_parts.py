@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import numpy as np
 from river import base
 from river.metrics.base import Metric as RiverMetric
 
 from ocmo.base import Rule, ScorerWrapper
+from ocmo.checks._streams import CLASSES
 from ocmo.classifier import ThresholdClassifier
 from ocmo.cpe import Fitted, Precomputed
 from ocmo.many.multi_class import MultiClassClassifier
@@ -72,6 +74,12 @@ def inputs_of(model: base.Estimator) -> tuple[Hashable, ...]:
         return tuple(model.columns)
     numbered = range(getattr(model.model, "n_features_in_", 0))
     return tuple(getattr(model.model, "feature_names_in_", numbered))
+
+
+def classes_for(model: base.Estimator) -> tuple[Any, ...]:
+    """A model that was fitted elsewhere knows only its own."""
+    own = list(getattr(model.model, "classes_", ())) if isinstance(model, Fitted) else []
+    return tuple(np.array(own).tolist()[: len(CLASSES)]) if len(own) >= len(CLASSES) else CLASSES
 
 
 def is_tied_to_a_scale(rule: Rule) -> bool:

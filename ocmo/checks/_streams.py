@@ -42,6 +42,8 @@ class Source:
     ----------
     labels
         With two classes, the negative label and the positive one.
+    classes
+        With many, the names of three classes or labels.
     scores
         The features in which a `Precomputed` model looks for its score.
     inputs
@@ -62,6 +64,7 @@ class Source:
     inputs: tuple[Hashable, ...]
     reads: tuple[Hashable, ...]
     gap: float
+    classes: tuple[Any, ...] = CLASSES
     is_named: bool = True
     has_text: bool = True
     reads_text: bool = False
@@ -77,9 +80,9 @@ class Source:
         events = self._events_of(truth, rng, start)
         return [event._replace(w=float(rng.choice(_WEIGHTS))) for event in events] if weighted else events
 
-    def run_of(self, name: str, count: int, *, start: int) -> list[Event]:
-        """Events that are all of one of the `CLASSES`."""
-        truth = np.tile(np.array(CLASSES) == name, (count, 1))
+    def run_of(self, place: int, count: int, *, start: int) -> list[Event]:
+        """Events that are all of the class at that place."""
+        truth = np.tile(np.arange(len(CLASSES)) == place, (count, 1))
         return self._events_of(truth, np.random.default_rng(start), start)
 
     def rows(self, events: Sequence[Event]) -> pa.Table | np.ndarray:
@@ -133,11 +136,11 @@ class Source:
             chances = expit(evidence + logit(_CLASS_SHARES))
         if self.task is Task.TWO_CLASSES:
             return {name: chances[:, 0]}
-        return {f"{name}.{label}": column for label, column in zip(CLASSES, chances.T, strict=True)}
+        return {f"{name}.{label}": column for label, column in zip(self.classes, chances.T, strict=True)}
 
     def _label(self, classes: list[bool]) -> Any:
         if self.task is Task.TWO_CLASSES:
             return self.labels[classes[0]]
         if self.task is Task.MANY_CLASSES:
-            return CLASSES[classes.index(True)]
-        return dict(zip(CLASSES, classes, strict=True))
+            return self.classes[classes.index(True)]
+        return dict(zip(self.classes, classes, strict=True))

@@ -13,7 +13,15 @@ import numpy as np
 from river.base import Base
 
 from ocmo.base import Served
-from ocmo.checks._parts import Budget, budgets_in, classifier_around, innermost, inputs_of, scores_read_by
+from ocmo.checks._parts import (
+    Budget,
+    budgets_in,
+    classes_for,
+    classifier_around,
+    innermost,
+    inputs_of,
+    scores_read_by,
+)
 from ocmo.checks._streams import Event, Source, Task
 from ocmo.classifier import ThresholdClassifier
 from ocmo.consumers import Decision
@@ -97,6 +105,7 @@ class Subject:
         return Source(
             task=self.task,
             labels=self._two_labels() if is_binary else (False, True),
+            classes=classes_for(self.model),
             scores=scores_read_by(self.model),
             inputs=inputs_of(self.model),
             reads=tuple(self._template.rule.reads) if is_binary else (),

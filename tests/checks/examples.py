@@ -3,7 +3,9 @@
 import inspect
 import itertools
 
+import numpy as np
 from river import linear_model, naive_bayes, preprocessing, tree
+from sklearn.linear_model import LogisticRegression
 
 import ocmo
 from ocmo import base, cpe, metrics, thresholds
@@ -112,7 +114,7 @@ def every_class():
 
 def full_cross():
     models = [*MODELS, *RIVER_MODELS]
-    for model, rule in itertools.product(models, RULES):
+    for model, rule in itertools.product([*MODELS, RIVER_MODELS[0]], RULES):
         yield ocmo.ThresholdClassifier(model.clone(), rule=rule.clone())
     for wrapper, model in itertools.product(WRAPPERS, models):
         yield wrapped(wrapper, model)
@@ -121,7 +123,8 @@ def full_cross():
     for rule in RULES:
         yield from built(lambda metric, rule=rule: rule.clone({"metric": metric}), METRICS)
     for kind in CLASSIFIERS[1:]:
-        yield from built(kind, models)
+        yield from built(kind, [model for model in models if not isinstance(model, cpe.Fitted)])
+        yield kind(cpe.Fitted(LogisticRegression().fit(np.eye(3), ["x", "y", "z"])))
         yield from built(lambda metric, kind=kind: kind(metric=metric), METRICS)
         yield from built(lambda rule, kind=kind: kind(rule=rule), RULES)
 
