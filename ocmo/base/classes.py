@@ -20,6 +20,7 @@ from ocmo.common.checks import HASHABLE, as_vector, is_missing, plain
 
 MAX_CLASSES = 1_000
 MAX_LABELS = 10_000
+_MOST_CODED = 4096  # How many sets of labels are kept with their codes, to spare making those anew.
 NO_CODES = np.empty(0, np.int64)
 
 Truth = tuple[Any, ...]
@@ -201,16 +202,18 @@ class Codebook:
         self.named = Classes(exclusive)
         self.names: list[Any] = []
         self.codes: dict[Any, int] = {}
-        self._digests = [0]
+        self._digests = ["00000000"]  # Of the first 0, 1, 2 and more classes.
+        self._coded: dict[Truth, tuple[np.ndarray, int]] = {}
 
     def _add(self, name: Any) -> None:
         self.codes[name] = len(self.names)
         self.names.append(name)
-        self._digests.append(zlib.crc32(f"{stable_text(name)}\n".encode(), self._digests[-1]))
+        digest = zlib.crc32(f"{self._digests[-1]}{stable_text(name)}".encode())
+        self._digests.append(f"{digest:08x}")
 
     def digest(self, count: int) -> str:
         """Tells whether another codebook began with the same so many classes, in the same order."""
-        return f"{self._digests[count]:08x}" if 0 <= count < len(self._digests) else ""
+        return self._digests[count] if 0 <= count < len(self._digests) else ""
 
     def admit(self, truth: Truth) -> list[int]:
         """The codes of an event's classes, which are given to those that have none."""
@@ -229,52 +232,64 @@ class Codebook:
 
     def codes_within(self, truth: Truth, count: int) -> np.ndarray | None:
         """The codes of an event, if the first `count` classes are all that it takes to learn it."""
-        codes = [self.codes.get(name, count) for name in truth]
-        if count < self.fewest or count <= max(codes or (-1,)):
-            return None
-        return np.array(codes, np.int64)
+        coded = self._coded.get(truth)
+        if coded is None:
+            if not all(map(self.codes.__contains__, truth)):
+                return None
+            own = [self.codes[name] for name in truth]
+            coded = np.array(own, np.int64), max(own, default=-1)
+            if len(self._coded) < _MOST_CODED:
+                self._coded[truth] = coded
+        codes, highest = coded
+        return codes if highest < count and self.fewest <= count else None
 
     def encode(self, steps: Steps, learning: int, count: int) -> list[Span]:
         """The steps in one span or more, for an owner that has `count` classes so far.
 
         `learning` are the actions by which the owner learns. A row that brings a class is served without it.
         """
-        positions: list[int] = []
-        actions: list[int] = []
-        codes: list[int] = []
-        bounds = [0]
-        counts = {0: count}
-        learns = (steps.that(learning) & (steps.weights > 0)).tolist()
-        for position, (action, truth) in enumerate(
-            zip(steps.actions.tolist(), steps.labels.tolist(), strict=True)
-        ):
-            if learns[position]:
-                own = self.admit(truth)
-                if self.needed(own) > count:
-                    if action & SERVE:
-                        positions.append(position)
-                        actions.append(SERVE)
-                        bounds.append(len(codes))
-                    action &= ~SERVE
-                    count = counts[len(positions)] = self.needed(own)
-                codes += own
-            positions.append(position)
-            actions.append(action)
-            bounds.append(len(codes))
+        positions = np.flatnonzero(steps.that(learning) & (steps.weights > 0))
+        truths = steps.labels[positions].tolist()
+        births = self._births(truths, count)
+        sizes = np.zeros(len(steps), np.int64)
+        sizes[positions] = list(map(len, truths))
         coded = CodedSteps(
-            steps.rows[positions].astype(np.int64),
-            np.array(actions, np.uint8),
-            steps.weights[positions].astype(np.float64),
-            np.array(bounds, np.int64),
-            np.array(codes, np.int64),
+            rows=steps.rows.astype(np.int64),
+            actions=steps.actions.astype(np.uint8),
+            weights=steps.weights.astype(np.float64),
+            bounds=np.append(0, np.cumsum(sizes)),
+            codes=np.fromiter(map(self.codes.__getitem__, itertools.chain.from_iterable(truths)), np.int64),
         )
-        spans = itertools.pairwise([*counts, len(positions)])
-        return [Span(counts[start], coded.between(start, stop)) for start, stop in spans]
+        spans = []
+        start = 0
+        for number, needed in births:
+            birth = int(positions[number])
+            spans.append(Span(count, coded.between(start, birth)))
+            if coded.actions[birth] & SERVE:
+                serving = coded.between(birth, birth + 1)._replace(actions=np.array([SERVE], np.uint8))
+                spans.append(Span(count, serving))
+                coded.actions[birth] -= SERVE
+            start = birth
+            count = needed
+        return [*spans, Span(count, coded.between(start, len(steps)))]
+
+    def _births(self, truths: list[Truth], count: int) -> list[tuple[int, int]]:
+        """Admit these events. Returns those that take more classes than there were, and how many."""
+        births = []
+        number = 0
+        for truth in dict.fromkeys(truths):
+            needed = self.needed(self.admit(truth))
+            if needed > count:
+                number = truths.index(truth, number)
+                births.append((number, needed))
+                count = needed
+        return births
 
     def restore(self, names: Iterable[Any]) -> None:
         names = list(names)
         self.names.clear()
         self.codes.clear()
+        self._coded.clear()
         del self._digests[1:]
         for name in names:
             self._add(name)

@@ -255,7 +255,9 @@ class ManyClassifier(Engine):
 
     def note_decision(self, replay: Replay, row: int, served: Served) -> None:
         super().note_decision(replay, row, served)
-        put_scores(replay, slice(row, row + 1), self._chooser.score_in(served)[None])
+        scores = self._chooser.score_in(served).scores
+        if scores is not None:
+            put_scores(replay, slice(row, row + 1), scores[None])
 
     def choices_in(self, replay: Replay, first: int = 0) -> Choices:
         """The decisions of a replay, from this row on. Loose events have left theirs whole."""

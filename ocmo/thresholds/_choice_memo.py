@@ -1,4 +1,7 @@
-"""What a `Chooser` keeps with a decision, as plain data: `[scores as hex, age, digest, *codes]`."""
+"""What a `Chooser` keeps with a decision, as plain data: `[scores as hex, age, digest, *codes]`.
+
+The age is how many labels had come, and the digest is the codebook's. A memo from release 0.1 has no digest.
+"""
 
 from __future__ import annotations
 
@@ -12,69 +15,63 @@ from ocmo.base import Served
 from ocmo.base.classes import Codebook, Truth
 from ocmo.common.checks import HASHABLE
 
-NO_CODE = -1  # For a class that has none yet, which an overridden `predict_one` may name.
+_NO_CODE = -1  # For a class that has none yet, which an overridden `predict_one` may name.
 _HEX_DIGITS = 8  # Of a score.
 
 
-class ChoiceMemo(NamedTuple):
-    """`age` is how many labels had come. `digest` is the codebook's; a memo from release 0.1 has none."""
+class Choice(NamedTuple):
+    """A decision, read back. `scores` are None if its model had met the classes in another order."""
 
-    scores_as_hex: str
+    scores: np.ndarray | None
     age: float
-    digest: str | None
-    codes: list[int]
+    names: Truth
 
-    def as_data(self) -> list[Any]:
-        return [self.scores_as_hex, self.age, self.digest, *self.codes]
 
-    @classmethod
-    def of(cls, served: Served) -> ChoiceMemo:
-        memo = served.rule_memo
-        if not (type(memo) in (list, tuple) and len(memo) >= 2 and type(memo[0]) is str):
-            raise _refusal(served)
-        text, age, *codes = memo
+def memo_of(scores: np.ndarray, age: float, codes: list[int], codebook: Codebook) -> list[Any]:
+    return [scores.tobytes().hex(), age, codebook.digest(len(scores)), *codes]
+
+
+def with_names(memo: list[Any], names: Truth, codebook: Codebook) -> list[Any]:
+    """The same memo, for a decision on other classes."""
+    text, age, digest, *_ = memo
+    return [text, age, digest, *(codebook.codes.get(name, _NO_CODE) for name in names)]
+
+
+def choice_in(served: Served, codebook: Codebook) -> Choice:
+    """Refuses what is no such decision, or cannot be counted."""
+    try:
+        text, age, *_ = served.rule_memo
+        scores = np.frombuffer(bytearray.fromhex(text), np.float32)
+        is_sound = age >= 0 and math.isfinite(scores.dot(scores))
+    except (TypeError, ValueError):
+        is_sound = False
+    if not is_sound:
+        raise _refusal(served)
+    is_own, names = chosen_in(served, codebook)
+    return Choice(scores if is_own else None, float(age), names)
+
+
+def chosen_in(served: Served, codebook: Codebook) -> tuple[bool, Truth]:
+    """Whether a decision goes by these codes, and the classes that it has named."""
+    label = served.label
+    try:
+        text, _, *codes = served.rule_memo
+        width = len(text) // _HEX_DIGITS
         digest = codes.pop(0) if codes and type(codes[0]) is str else None
-        if not (type(age) in (float, int) and age >= 0):
-            raise _refusal(served)
-        return cls(text, float(age), digest, codes)
-
-    def own_scores(self, served: Served, codebook: Codebook) -> np.ndarray | None:
-        """None if they are from a model that has met the classes in another order."""
-        try:
-            scores = np.frombuffer(bytearray.fromhex(self.scores_as_hex), np.float32)
-        except ValueError:
-            raise _refusal(served) from None
-        if not math.isfinite(scores.dot(scores)):
-            raise _refusal(served)
-        return scores if self._is_in_codes_of(served, codebook) else None
-
-    def chosen(self, served: Served, codebook: Codebook) -> Truth:
-        """The classes that the decision has named."""
-        is_own = self._is_in_codes_of(served, codebook)
-        if is_own and not (NO_CODE in self.codes and served.label is not None):
-            return self._decoded(served, codebook)
-        if served.label is None and self.codes:
-            raise TypeError(
-                "served is from a model that met the classes in another order, and has no label to say which "
-                f"it chose: {served!r:.200}"
-            )
-        return names_in(served.label, codebook.exclusive)
-
-    def _is_in_codes_of(self, served: Served, codebook: Codebook) -> bool:
-        width = len(self.scores_as_hex) // _HEX_DIGITS
-        if self.digest is not None:
-            return self.digest == codebook.digest(width)
-        if width > len(codebook.names):
-            return False
-        if served.label is None:
-            return True
-        return set(self._decoded(served, codebook)) == set(names_in(served.label, codebook.exclusive))
-
-    def _decoded(self, served: Served, codebook: Codebook) -> Truth:
-        try:
-            return tuple([codebook.names[code] for code in self.codes if code >= 0])
-        except (IndexError, TypeError):
-            raise _refusal(served) from None
+        is_own = width <= len(codebook.names) if digest is None else digest == codebook.digest(width)
+        names = tuple([codebook.names[code] for code in codes if code >= 0]) if is_own else ()
+    except (TypeError, ValueError, IndexError):
+        raise _refusal(served) from None
+    if is_own and (label is None or (digest is not None and len(names) == len(codes))):
+        return True, names
+    if label is None and codes:
+        raise TypeError(
+            "served is from a model that met the classes in another order, and has no label to say which it "
+            f"chose: {served!r:.200}"
+        )
+    named = names_in(label, codebook.exclusive)
+    # Without a digest, only the label can show that the codes are another model's.
+    return is_own and (digest is not None or set(names) == set(named)), named
 
 
 def names_in(answer: Any, exclusive: bool) -> Truth:

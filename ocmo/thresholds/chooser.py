@@ -26,7 +26,7 @@ from ocmo.base.steps import COUNT, INSTANT, SERVE, SETTLE
 from ocmo.metrics import CostMatrix, formulas
 from ocmo.metrics.objective import COSTS, Objective
 from ocmo.thresholds import _choosing as choosing
-from ocmo.thresholds._choice_memo import NO_CODE, ChoiceMemo, names_in
+from ocmo.thresholds._choice_memo import Choice, choice_in, chosen_in, memo_of, names_in, with_names
 from ocmo.thresholds.adaptive import Adaptive
 from ocmo.thresholds.fixed import Fixed
 from ocmo.thresholds.omma import OMMA
@@ -34,7 +34,7 @@ from ocmo.thresholds.omma import OMMA
 CHOSEN = "rule's choices"  # The memo of a replay that says, by row and code, what was chosen.
 
 _NOTHING = np.empty(0)
-_OTHERS_SCORES = np.empty(0, np.float32)  # Those of a model that has met the classes in another order.
+_NO_SCORES = np.empty(0, np.float32)
 _FLOAT32 = np.dtype(np.float32)
 _TRUE_NEGATIVES = 3  # Their place among a class's counts.
 _IDS_CHECKED_AT = 200  # In events.
@@ -187,33 +187,31 @@ class Chooser(Rule):
     def propose(self, request: Request) -> Served:
         """It has no `label`: the classifier says in its own words what `chosen_in` finds."""
         scores = request.score
-        best, chosen, probabilities, thresholds = self.weigh(scores)
+        count = len(scores)
+        details = np.empty(2 * count)
+        chosen, best = self.choose(scores, details)
         codes = chosen.nonzero()[0].tolist()
-        memo = ChoiceMemo(
-            scores.tobytes().hex(), self._events[0], self.codebook.digest(len(scores)), codes
-        ).as_data()
-        if len(scores) == 0:
+        memo = memo_of(scores, self._events[0], codes, self.codebook)
+        if count == 0:
             return Served(None, 0.0, 1.0, False, request.at, memo)
-        threshold = min(thresholds.item(best), 1.0)
-        return Served(None, probabilities.item(best), threshold, len(codes) > 0, request.at, memo)
+        threshold = min(details.item(count + best), 1.0)
+        return Served(None, details.item(best), threshold, len(codes) > 0, request.at, memo)
 
     def amend(self, served: Served, answer: Any) -> None:
         """Make a proposed decision say what an overridden `predict_one` has answered."""
         names = names_in(answer, self.codebook.exclusive)
-        codes = [self.codebook.codes.get(name, NO_CODE) for name in names]
-        served.rule_memo = ChoiceMemo.of(served)._replace(codes=codes).as_data()
+        served.rule_memo = with_names(served.rule_memo, names, self.codebook)
         served.label = answer
         served.alert = len(names) > 0
 
     def chosen_in(self, served: Served) -> Truth:
         """The classes that a decision has named."""
-        return ChoiceMemo.of(served).chosen(served, self.codebook)
+        _, names = chosen_in(served, self.codebook)
+        return names
 
-    def score_in(self, served: Served) -> np.ndarray:
-        memo = ChoiceMemo.of(served)
-        memo.chosen(served, self.codebook)  # One that cannot be counted is refused before the model learns.
-        scores = memo.own_scores(served, self.codebook)
-        return _OTHERS_SCORES if scores is None else scores
+    def score_in(self, served: Served) -> Choice:
+        """The whole decision, which `teach` then need not read again."""
+        return choice_in(served, self.codebook)
 
     def settle(self, score: Any, positive: Any, w: float, served: Served | None) -> None:
         codes = self.codebook.codes_within(positive, self.n_classes)
@@ -225,24 +223,22 @@ class Chooser(Rule):
     def teach(self, request: Request, positive: Any, served: Served | None, actions: int) -> None:
         if request.w == 0:
             return
-        scores = request.score
         if served is None:
-            chosen, _ = self.choose(scores)  # Among the classes that there were before this event.
+            chosen, _ = self.choose(request.score)  # Among the classes that there were before this event.
             codes = self._admit(positive)
-            age = self._events[0]
+            decision = request.score, chosen, self._events[0]
         else:
-            memo = ChoiceMemo.of(served)
-            names = memo.chosen(served, self.codebook)
+            scores, age, names = request.score if type(request.score) is Choice else self.score_in(served)
             codes = self._admit(positive)
-            chosen = self.mask_of(names)
-            age = memo.age
-            if scores is _OTHERS_SCORES:
+            if scores is None:  # Another model's scores say nothing of ours.
+                scores = _NO_SCORES
                 actions &= COUNT
+            decision = scores, self._mask_of(names), age
         if self._prices_in_python:
             self._price_in_python()
-        self._learn((scores, chosen, age), codes, actions, request.w)
+        self._learn(decision, codes, actions, request.w)
 
-    def mask_of(self, names: Truth) -> np.ndarray:
+    def _mask_of(self, names: Truth) -> np.ndarray:
         """By code, whether a class is among these."""
         mask = np.zeros(self.n_classes, bool)
         for name in names:

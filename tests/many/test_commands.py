@@ -42,7 +42,7 @@ def test_a_file_of_classes_from_report_to_predictions(capsys):
     assert f"{expected.value:.4f}" in report
     assert all(name in report and name in output(capsys, "inspect model") for name in NAMES)
     rows = list(csv.reader(output(capsys, "predict model classes.csv").splitlines()))
-    assert [row[rows[0].index("decision")] for row in rows[1:]] == model.predict_many(X).tolist()
+    assert [row[rows[0].index("decision")] for row in rows[1:]] == model.steady().predict_many(X).tolist()
     output(capsys, "evaluate classes.csv --resume model --save model")
     assert ocmo.load("model").stats()["events"] == 3000
 

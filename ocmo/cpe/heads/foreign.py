@@ -11,8 +11,8 @@ import numpy as np
 from river import base
 
 from ocmo.base import Scorer
-from ocmo.base.foreign import Foreign, as_scorer, refuse_infinity
 from ocmo.base.classes import Codebook
+from ocmo.base.foreign import Foreign, as_scorer, refuse_infinity
 from ocmo.base.labels import Labels
 from ocmo.base.scorer import require_probabilities
 from ocmo.cpe.calibrated import Calibrated
