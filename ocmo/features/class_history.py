@@ -176,7 +176,7 @@ class ClassHistory(_OneSided):
             return rows
         memos = [replay.memo(f"class rates of {key!r}", np.int16, _ROW_SIZE) for key in keys]
         served = np.concatenate(memos, axis=1)
-        steps = replay.steps[identities.any(axis=1)[replay.steps.rows]]
+        steps = replay.steps[np.count_nonzero(identities[replay.steps.rows], axis=1) > 0]
         for span in self._codebook.encode(steps, TELL_HISTORY, MAX_LABELS):
             rates.advance_many(
                 self._states, self._classes, self._table, identities, served, tuple(span.steps)

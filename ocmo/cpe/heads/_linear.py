@@ -33,7 +33,7 @@ _RATE_SCALE = 2.0
 
 CELL: Fields = [*experts.WEIGHTS, ("count", "f4")]
 STATE: Fields = [*experts.TRUST, *steady.STATE]
-SCRATCH: Fields = [("evidence", "f8", (_BOTH,))]
+SCRATCH: Fields = [("evidence", "f8", (_BOTH,)), *steady.SCRATCH]
 HEAD: Fields = [*experts.INTERCEPTS, *steady.HEAD]
 # The margins of the learners and then of their averages: now, and as they are judged.
 WORKSPACE: Fields = [
@@ -130,7 +130,7 @@ def _move_trust(state: Record, heads: np.ndarray, weight: float) -> None:
     for_learners = lanes.load(lanes.part(state.evidence, 0, LEARNERS))
     for_averages = lanes.load(lanes.part(state.evidence, 1, LEARNERS))
     experts.move_trust(state, for_learners, for_averages)
-    steady.move_trust(state, for_averages)
+    steady.move_trust(state, state.steady_trust, state.steady_losses, lanes.log(for_averages) * -1.0)
 
 
 @step
@@ -206,6 +206,7 @@ def _advance(
         remember(heads, memos)
         return
     weight = experts.count_event(state, weight)
+    steady.count_event(state, heads)
     for head in heads:
         head.steady_margin = steady.linear_margin(state, head)
     steady.sample(state, heads, parts.extras, weight)

@@ -1,5 +1,8 @@
 """What it takes to make heads steady: a long-run mix of the experts, and a sample of the scores that it gave.
 
+Where labels come in runs, an expert that follows the last few looks better than it will be once it is frozen.
+So in the long-run mix, events are weighted as if each label were independent of the one before.
+
 A choice among classes depends on all of an event's scores together, so the sample keeps whole events. Events
 take turns at its slots, and each slot keeps one of those that it was offered, with a chance in proportion
 to the event's importance. Later events are more important, as they are in the averages, and so are those of
@@ -18,23 +21,26 @@ from ocmo._kernels.lanes import Lanes
 from ocmo._kernels.records import Fields, doubles
 from ocmo.base.links import logit, sigmoid
 from ocmo.cpe._experts import LEARNERS
+from ocmo.cpe.links import quick_exp
 
 SLOTS = 4096
 NOT_KEPT = -1
 FEWEST_EVENTS = 1000  # With fewer, the averages still lag what has been learned.
-_SHARE = (
-    1e-3  # Over the square of the events, the trust that is shared out, so that no expert is written off.
-)
+_MAX_CORRECTION = 100.0  # The most events that the first of a run may stand for.
 # A score is kept as its log odds, in so many levels a unit and up to this size, which fits 14 bits.
 _LEVELS_PER_UNIT = 256.0
 _MAX_MARGIN = 30.0
 
 STATE: Fields = [
     ("steady_trust", "f8", (LEARNERS,)),
-    *doubles("offered"),
+    ("steady_losses", "f8", (LEARNERS,)),
+    # How many events had the labels of the one before, and how many those of a random earlier one.
+    *doubles("offered", "repeats", "chance_repeats"),
+    ("label_hashes", "u4", (SLOTS,)),
     ("slot_importance", "f8", (SLOTS,)),
     ("slot_rarity", "f4", (SLOTS,)),
 ]
+SCRATCH: Fields = doubles("correction")
 HEAD: Fields = doubles("offered_positives")
 WORKSPACE: Fields = doubles("steady_margin", "steady_score")
 # Twice a score's level, and 1 more if the event had the class. So 0 stands for a class that came later.
@@ -42,10 +48,40 @@ EXTRA: Fields = [("sample", "i2", (SLOTS,))]
 
 
 @step
-def move_trust(state: Record, evidence: Lanes) -> None:
-    """Unlike the live trust, this hardly forgets, and it is in the averages alone."""
-    trust = (lanes.load(state.steady_trust) + _SHARE / state.events**2) * lanes.maximum(evidence, 1e-100)
-    lanes.store(state.steady_trust, trust * (1 / lanes.total(trust)))
+def _turn(state: Record) -> int:
+    return int(min(abs(state.offered), 2.0**62))
+
+
+@step
+def count_event(state: Record, heads: np.ndarray) -> None:
+    """The first step in learning an event. Leaves the `correction` of its weight for runs of labels."""
+    label_hash = 0
+    for number in range(len(heads)):
+        if heads[number].positive:
+            label_hash ^= hash_column(number)
+    earlier = _turn(state)
+    is_repeat = state.label_hashes[earlier % SLOTS] == label_hash
+    drawn = hash_column(-earlier) % min(earlier + 1, SLOTS)
+    state.repeats += is_repeat
+    state.chance_repeats += state.label_hashes[drawn] == label_hash
+    state.offered += 1
+    state.label_hashes[(earlier + 1) % SLOTS] = label_hash
+    observed = (state.repeats + 1) / (state.offered + 2)
+    expected = (state.chance_repeats + 1) / (state.offered + 2)
+    correction = expected / observed if is_repeat else (1 - expected) / (1 - observed)
+    state.correction = min(correction, _MAX_CORRECTION)
+
+
+@step
+def move_trust(state: Record, trust: np.ndarray, losses: np.ndarray, new_losses: Lanes) -> None:
+    """Trust goes to the candidates that have lost least. The n-th event counts in proportion to n."""
+    summed = lanes.load(losses) * (1 - 1 / state.offered) + new_losses * state.correction
+    lanes.store(losses, summed)
+    least = math.inf
+    for candidate in range(len(losses)):
+        least = min(least, losses[candidate])
+    odds = quick_exp(least - summed)
+    lanes.store(trust, odds * (1 / lanes.total(odds)))
 
 
 @step
@@ -57,7 +93,6 @@ def linear_margin(state: Record, head: Record) -> float:
 @step
 def offer(state: Record, heads: np.ndarray, weight: float) -> int:
     """The slot that is to keep this event, or `NOT_KEPT`."""
-    state.offered += 1
     fewest = state.offered
     for head in heads:
         if head.positive:
@@ -65,7 +100,7 @@ def offer(state: Record, heads: np.ndarray, weight: float) -> int:
             fewest = min(fewest, head.offered_positives)
     rarity = math.sqrt(abs(state.offered / fewest))
     importance = weight * state.events * rarity
-    turn = int(min(abs(state.offered), 2.0**62))
+    turn = _turn(state)
     slot = turn % SLOTS
     state.slot_importance[slot] += importance
     draw = hash_column(turn) / 2.0**32

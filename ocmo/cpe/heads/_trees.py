@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from ocmo._kernels import Record, lanes, step
+from ocmo._kernels.records import Fields
 from ocmo.base.links import logit, sigmoid
 from ocmo.cpe import _experts as experts
 from ocmo.cpe.boosted import _blend as blend
@@ -27,8 +28,9 @@ _LEAST_REFIT_RATE = 0.25
 # Each member's share of each mix.
 _NETWORK_SHARES, _CAUTIOUS_SHARES, _BOLD_SHARES, _FORGETFUL_SHARES = map(tuple, blend.MIXES.T.tolist())
 _EVIDENCE = 0.07  # The power of a label's likelihood in the long-run trust.
-_SHARE = 1e-6  # Over the square of the events, the trust that is shared out.
 _MAX_WEIGHT = 20.0  # Relative to the mean.
+
+STEADY_MIX: Fields = [("mix_losses", "f8", (len(blend.MIXES),))]
 
 
 @step
@@ -80,9 +82,8 @@ def _blend_steadily(state: Record, heads: np.ndarray, weight: float) -> None:
         against = mixes * (-1.0 if head.positive > 0 else 1.0)
         losses += lanes.double(lanes.log(lanes.single(1.0 + quick_exp(against))))
     steady.normalise(state, heads)
-    evidence = quick_exp((losses - lanes.total(trust * losses)) * -(_EVIDENCE * min(weight, _MAX_WEIGHT)))
-    trust = (trust + _SHARE / state.events**2) * evidence
-    lanes.store(state.steady_mix_trust, trust * (1 / lanes.total(trust)))
+    losses = losses * (_EVIDENCE * min(weight, _MAX_WEIGHT))
+    steady.move_trust(state, state.steady_mix_trust, state.mix_losses, losses)
 
 
 @step
@@ -96,7 +97,7 @@ def _advance(
     weight: float,
 ) -> None:
     heads = parts.heads
-    ensembles = parts.extras
+    ensembles: Record = parts.extras
     slots, n_shared, row = read_row(state, table, (features, parts.integers), values)
     weight = experts.count_event(state, weight) if weight > 0 else 0.0
     network.advance(state, table, slots[:n_shared], values, parts, memos, weight)
@@ -125,7 +126,7 @@ KERNELS = HeadKernels(
     row=[*network.ROW, *layout.ROW],
     cell=linear.CELL,
     state=Layout(
-        [*network.STATE, *layout.STATE, *blend.STATE],
+        [*network.STATE, *layout.STATE, *blend.STATE, *STEADY_MIX],
         [*network.SCRATCH, *layout.BULK, *layout.WORKSPACE],
     ),
     head=Layout(network.HEAD, [*network.WORKSPACE, *blend.SERVED]),

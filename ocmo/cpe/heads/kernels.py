@@ -46,7 +46,7 @@ _NO_FIELDS = Layout([], [])
 
 
 @step
-def add_entry(state: Record, table: np.ndarray, slot: int, value: float, entry: Record) -> None:
+def add_entry(state: Record, table: np.ndarray, slot: np.uint64, value: float, entry: Record) -> None:
     """A feature gets its block of cells when it is first learned. Block 0 stays zero, for those with none."""
     row = table[slot]
     if row.block == 0:
@@ -68,8 +68,8 @@ def _in_use(state: Record, arrays: Arrays, codes: np.ndarray) -> Parts:
     """The parts without their room for more heads. `codes` are the heads whose class the event has."""
     heads, cells, room, extras, integers = arrays
     heads = heads[: state.n_heads]
-    for head in heads:
-        head.positive = 0.0
+    for number in range(len(heads)):
+        heads[number].positive = 0.0
     for code in codes:
         if 0 <= code < len(heads):
             heads[code].positive = 1.0

@@ -37,6 +37,7 @@ class StackedHeads(CompiledHeads):
 
 class LogisticHeads(CompiledHeads):
     _KERNELS = _linear.KERNELS
+    _STEADY_STATE = _steady.STATE
 
     def __init__(self, codebook: Codebook, hash_bits: int | None, seed: int = 0) -> None:
         self._hash_bits = hash_bits
@@ -68,7 +69,7 @@ class LogisticHeads(CompiledHeads):
     def _with_empty_sample(self, learned: Mapping[str, Any]) -> dict[str, Any]:
         """State from before heads could be made steady."""
         count = self._saved_count(learned)
-        state = np.zeros((), _steady.STATE)
+        state = np.zeros((), self._STEADY_STATE)
         heads = np.zeros(count, _steady.HEAD)
         extras = np.zeros(count, _steady.EXTRA)
         return {
@@ -81,6 +82,7 @@ class LogisticHeads(CompiledHeads):
 
 class NetworkHeads(LogisticHeads):
     _KERNELS = _network.KERNELS
+    _STEADY_STATE = _steady.STATE + _network.STEADY_GATE
 
     def _reset(self) -> None:
         super()._reset()
@@ -90,9 +92,16 @@ class NetworkHeads(LogisticHeads):
         super()._start(heads, extras)
         heads["offset"] = self._prior_margin
 
+    def settle_down(self) -> ScoreCounts | None:
+        found = super().settle_down()
+        if found is not None:
+            self._state["gate"] = self._state["gate_trust"] @ _network.GATES
+        return found
+
 
 class BoostedHeads(NetworkHeads):
     _KERNELS = _trees.KERNELS
+    _STEADY_STATE = _steady.STATE + _network.STEADY_GATE + _trees.STEADY_MIX
     _table_type = Table
     _watch_type = OwnWatch
 
