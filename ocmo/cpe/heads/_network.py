@@ -19,7 +19,7 @@ from ocmo.cpe.heads.kernels import HeadKernels, Layout, Parts
 from ocmo.cpe.links import quick_exp
 
 # The gates among which the steady one is chosen.
-GATES = (0.0, 0.1, 0.25, 0.4, 0.55, 0.7, 0.85, 1.0)
+GATES = (0.0, 0.05, 0.2, 0.35, 0.5, 0.7, 0.85, 1.0)
 _EVIDENCE = 0.3  # The power of a label's likelihood in that choice.
 _MAX_WEIGHT = 20.0  # Relative to the mean.
 

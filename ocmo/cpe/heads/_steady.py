@@ -1,7 +1,7 @@
 """What it takes to make heads steady: a long-run mix of the experts, and a sample of the scores that it gave.
 
 Where labels come in runs, an expert that follows the last few looks better than it will be once it is frozen.
-So in the long-run mix, events are weighted as if each label were independent of the one before.
+So events are weighted here as if each label were independent of the one before.
 
 A choice among classes depends on all of an event's scores together, so the sample keeps whole events. Events
 take turns at its slots, and each slot keeps one of those that it was offered, with a chance in proportion
@@ -99,7 +99,7 @@ def offer(state: Record, heads: np.ndarray, weight: float) -> int:
             head.offered_positives += 1
             fewest = min(fewest, head.offered_positives)
     rarity = math.sqrt(abs(state.offered / fewest))
-    importance = weight * state.events * rarity
+    importance = weight * state.correction * state.events * rarity
     turn = _turn(state)
     slot = turn % SLOTS
     state.slot_importance[slot] += importance
