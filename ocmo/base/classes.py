@@ -142,6 +142,20 @@ class Classes:
         return Sides(truth)
 
 
+def names_in(answer: Any, exclusive: bool) -> Truth:
+    """The classes in an answer of `predict_one`."""
+    if answer is None:
+        return ()
+    if exclusive and HASHABLE.contains(answer):
+        return (answer,)
+    if not exclusive and isinstance(answer, Mapping):
+        return tuple(name for name, is_chosen in answer.items() if is_chosen)
+    if not exclusive and isinstance(answer, list | tuple | set | frozenset):
+        return tuple(answer)
+    wanted = "one class" if exclusive else "a dict of booleans, or a list of labels"
+    raise TypeError(f"a decision must be {wanted}, got {answer!r:.100}")
+
+
 def _are_flags(values: Iterable[Any]) -> bool:
     try:
         return set(values) <= {False, True}

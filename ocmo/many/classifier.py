@@ -10,7 +10,7 @@ import numpy as np
 from river import base
 
 from ocmo.base import ConfusionMatrix, Metric, Rule, Scorer, Served
-from ocmo.base.classes import Classes, Codebook, Truth
+from ocmo.base.classes import Classes, Codebook, Truth, names_in
 from ocmo.base.rows.batches import Batch
 from ocmo.base.rows.frames import as_batch
 from ocmo.base.scorer import require_probabilities
@@ -29,7 +29,6 @@ from ocmo.features.class_history import ClassHistory, restored_history
 from ocmo.many.choices import Choices, in_order
 from ocmo.metrics.names import METRIC, MetricLike, as_objective, name_of
 from ocmo.metrics.objective import Objective
-from ocmo.thresholds._choice_memo import names_in
 from ocmo.thresholds.chooser import CHOSEN, Chooser, method_of
 
 _MODEL: Allowed[base.Estimator] = Allowed(

@@ -6,14 +6,12 @@ The age is how many labels had come, and the digest is the codebook's. A memo fr
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ocmo.base import Served
-from ocmo.base.classes import Codebook, Truth
-from ocmo.common.checks import HASHABLE
+from ocmo.base.classes import Codebook, Truth, names_in
 
 _NO_CODE = -1  # For a class that has none yet, which an overridden `predict_one` may name.
 _HEX_DIGITS = 8  # Of a score.
@@ -72,20 +70,6 @@ def chosen_in(served: Served, codebook: Codebook) -> tuple[bool, Truth]:
     named = names_in(label, codebook.exclusive)
     # Without a digest, only the label can show that the codes are another model's.
     return is_own and (digest is not None or set(names) == set(named)), named
-
-
-def names_in(answer: Any, exclusive: bool) -> Truth:
-    """The classes in an answer of `predict_one`."""
-    if answer is None:
-        return ()
-    if exclusive and HASHABLE.contains(answer):
-        return (answer,)
-    if not exclusive and isinstance(answer, Mapping):
-        return tuple(name for name, is_chosen in answer.items() if is_chosen)
-    if not exclusive and isinstance(answer, list | tuple | set | frozenset):
-        return tuple(answer)
-    wanted = "one class" if exclusive else "a dict of booleans, or a list of labels"
-    raise TypeError(f"a decision must be {wanted}, got {answer!r:.100}")
 
 
 def _refusal(served: Served) -> TypeError:

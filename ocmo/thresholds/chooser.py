@@ -19,14 +19,14 @@ from ocmo._kernels.records import (
     set_fields,
 )
 from ocmo.base import ConfusionMatrix, Request, Rule, Served
-from ocmo.base.classes import NO_CODES, Codebook, CodedSteps, Truth
+from ocmo.base.classes import NO_CODES, Codebook, CodedSteps, Truth, names_in
 from ocmo.base.scorer import ScoreCounts
 from ocmo.base.served import Replay
 from ocmo.base.steps import COUNT, INSTANT, SERVE, SETTLE
 from ocmo.metrics import CostMatrix, formulas
 from ocmo.metrics.objective import COSTS, Objective
 from ocmo.thresholds import _choosing as choosing
-from ocmo.thresholds._choice_memo import Choice, choice_in, chosen_in, memo_of, names_in, with_names
+from ocmo.thresholds._choice_memo import Choice, choice_in, chosen_in, memo_of, with_names
 from ocmo.thresholds.adaptive import Adaptive
 from ocmo.thresholds.fixed import Fixed
 from ocmo.thresholds.omma import OMMA

@@ -66,10 +66,10 @@ def _has_room(state: Record, parts: Parts, size: int, learning: bool) -> bool:
 @step
 def _in_use(state: Record, arrays: Arrays, codes: np.ndarray) -> Parts:
     """The parts without their room for more heads. `codes` are the heads whose class the event has."""
-    heads, cells, room, extras, integers = arrays
-    heads = heads[: state.n_heads]
-    for number in range(len(heads)):
-        heads[number].positive = 0.0
+    all_heads, cells, room, extras, integers = arrays
+    heads: Record = all_heads[: state.n_heads]
+    for head in heads:
+        head.positive = 0.0
     for code in codes:
         if 0 <= code < len(heads):
             heads[code].positive = 1.0
