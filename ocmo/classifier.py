@@ -21,6 +21,7 @@ from ocmo.cpe.explanation import Explanation, debugged, explain
 from ocmo.cpe.frozen import Frozen
 from ocmo.engine import Engine, Replayer
 from ocmo.features import Reader
+from ocmo.metrics import CostMatrix
 from ocmo.metrics.names import MetricLike, as_objective, name_of, needs_events
 from ocmo.thresholds.alignment import aligned, aligned_many, consistent
 from ocmo.thresholds.budgeted import rule_for
@@ -111,6 +112,11 @@ class ThresholdClassifier(Engine, base.Wrapper[Any], base.MiniBatchClassifier):
         return labels
 
     def configure(self) -> None:
+        if isinstance(self.rule.metric, CostMatrix):
+            raise ValueError(
+                "ThresholdClassifier: a cost matrix is for MultiClassClassifier; two classes take a cost such as "
+                "'cost@fp=1,fn=4'"
+            )
         self._join(Frozen(self._scorer) if self.frozen else self._scorer, self.rule)
 
     @property

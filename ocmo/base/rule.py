@@ -4,6 +4,7 @@ import collections
 import contextlib
 import math
 import numbers
+import warnings
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any, ClassVar
 
@@ -162,10 +163,19 @@ class Rule(Stateful):
     def rescale(self, scores: np.ndarray, positives: np.ndarray) -> None:
         """Forget the scale of the scores, and learn these recent ones of a new model. The counts are kept."""
         fresh = self.clone()
+        if not self.is_bare and (takes(self.learn, "x") or is_overridden(type(self), "teach")):
+            warnings.warn(
+                f"{type(self).__name__} learns from whole events, so it starts afresh without these scores: give "
+                "swap old_scores=, or write rescale",
+                stacklevel=3,
+            )
+            scores, positives = scores[:0], positives[:0]
         lag = min(self.label_lag(), len(scores) // 2)
         waiting: collections.deque[tuple[Served, bool]] = collections.deque()
         for row, (score, positive) in enumerate(zip(scores.tolist(), positives.tolist(), strict=True), 1):
-            waiting.append((fresh.serve(score), positive))
+            # A rule that reads events has none here, so the threshold alone decides.
+            served = fresh.serve(score) if fresh.is_bare else Rule.propose(fresh, Request(score))
+            waiting.append((served, positive))
             # Labels come as late as they have been, or the rule would learn to trust the last few.
             while len(waiting) > (lag if row < len(scores) else 0):
                 served, positive = waiting.popleft()

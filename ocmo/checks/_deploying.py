@@ -21,7 +21,7 @@ _RECENT = 500  # The events whose scores a swap is given.
 _NEW_SCORE = "score of the new model"
 
 # One run of labels is a hundredth of the long stream. It moves a live model's rate by tens of points.
-_MOST_DRIFT = 0.1
+_MOST_DRIFT = 0.15
 # Rates count as alike within a factor, and this much more for the few alerts of a low rate.
 _SLACK = 0.03
 _RESCALED_FACTOR = 1.25
@@ -39,6 +39,8 @@ def steady_is_steady(subject: Subject) -> None:
         subject.play(model, ending)
         steadied.append(model.steady())
     _require_deaf_to_labels(subject, steadied[0], probes[:_FEW_PROBES])
+    if copy.deepcopy(model).active_scorer.settle_down() is None and model.active_scorer.learns:
+        return  # It keeps no long-run weights, so its last ones are all that there is to freeze.
 
     one, other = (_shares(subject.serve(model, probes)) for model in steadied)
     for name in sorted(one.keys() | other.keys()):

@@ -276,6 +276,9 @@ class Engine(Stateful):
     def explain_one(self, x: dict[Any, Any], *, served: Served | None = None) -> Explanation:
         raise NoReasons("reasons are for two classes")
 
+    def swap(self, classifier: Any, scores: Any = (), y: Any = (), *, old_scores: Any = None) -> None:
+        raise ValueError("swap moves one threshold to a new model's scores, so it is for two classes")
+
     def stats(self) -> dict[str, Any]:
         raise NotImplementedError
 

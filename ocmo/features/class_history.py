@@ -174,7 +174,7 @@ class ClassHistory(_OneSided):
         keys, identities, _ = _entities_and_moments(rows)
         if not keys:
             return rows
-        memos = [replay.memo(f"class rates of {key!r}", np.int16, _ROW_SIZE) for key in keys]
+        memos = [replay.memo(f"class rates {id(self)} of {key!r}", np.int16, _ROW_SIZE) for key in keys]
         served = np.concatenate(memos, axis=1)
         steps = replay.steps[np.count_nonzero(identities[replay.steps.rows], axis=1) > 0]
         for span in self._codebook.encode(steps, TELL_HISTORY, MAX_LABELS):

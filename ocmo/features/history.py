@@ -139,7 +139,7 @@ class History(Stage):
         assert isinstance(rows, Keyed)
         keys, identities, moments = _entities_and_moments(rows)
         figures = np.zeros((n_rows, len(keys), len(FIGURES)), np.float32)
-        memos = [replay.memo(f"history of {key!r}", np.float32, len(FIGURES)) for key in keys]
+        memos = [replay.memo(f"history {id(self)} of {key!r}", np.float32, len(FIGURES)) for key in keys]
         for position, memo in enumerate(memos):
             figures[:, position] = memo
         if keys:
@@ -154,6 +154,8 @@ class History(Stage):
             memos[position][:] = figures[:, position]
             added.update(zip(_about(key)[1], figures[:, position].T, strict=True))
         rows = rows.without_dates()
+        # A history further out has added the same, and an event has each name only once.
+        added = {name: values for name, values in added.items() if (name, None) not in rows.features}
         if not added:
             return rows
         added = {name: np.full(n_rows, value) for name, value in self._divider.items()} | added

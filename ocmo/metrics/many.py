@@ -11,13 +11,14 @@ from river import base
 from ocmo.base import Metric
 from ocmo.common.checks import Allowed, Setting, check_weight, number, plain
 from ocmo.metrics._spellings import as_metric
+from ocmo.metrics.budget import AlertBudget
 from ocmo.metrics.cost import Cost
 from ocmo.metrics.goals import Goal
 
 
 def _averaged(metric: Any) -> Metric:
     metric = as_metric(metric)
-    if isinstance(metric, Goal | OverClasses) or (isinstance(metric, Cost) and metric.features):
+    if isinstance(metric, Goal | AlertBudget | OverClasses) or (isinstance(metric, Cost) and metric.features):
         raise ValueError(
             f"{type(metric).__name__} cannot be averaged over classes: that takes a metric of the confusion "
             "matrix alone, and no goal, budget or price in a feature"

@@ -12,6 +12,7 @@ import math
 from ocmo._kernels import Record, step
 from ocmo._kernels.records import Fields, doubles
 from ocmo.metrics.formulas import (
+    ALERT_RATE,
     PRECISION_AT_RECALL,
     RECALL_AT_FPR,
     RECALL_AT_PRECISION,
@@ -287,5 +288,7 @@ def hold_goal(state: Record, score: float, positive: bool, weight: float, alert:
     _sketch.add(state, _sketch.bin_for(state, score), positive, weight)
     change = _book(state, positive, weight, alert)
     debt_has_grown = change < 0 and state.balance < 0
-    if state.events % _PERIOD == 0 or debt_has_grown or _sketch.is_news(state, positive):
+    # A rate of alerts is held alike whether a score comes with its label or before it.
+    is_news = _sketch.is_news(state, positive and state.code != ALERT_RATE)
+    if state.events % _PERIOD == 0 or debt_has_grown or is_news:
         _move_cut(state)

@@ -223,4 +223,8 @@ def recent_bins(rule: Adaptive) -> tuple[np.ndarray, np.ndarray]:
 def _memory_to_read(rule: Adaptive, shortest: int) -> tuple[Any, int]:
     state = rule._states.copy().view(np.recarray)[0]
     unit = formulas.ratio(state.weight_seen, state.events)
-    return state, max(_sketch.shortest_memory_with(state, 0.0, 1.0, _CURVE_POSITIVES * unit), shortest)
+    positives = state.mass[:, : _sketch.bin_count(state), _sketch.POSITIVE].sum(axis=1)
+    has_enough = positives >= _CURVE_POSITIVES * unit
+    has_enough[0] = False  # It is too short to be steady.
+    has_enough[-1] = True
+    return state, max(int(has_enough.argmax()), shortest)

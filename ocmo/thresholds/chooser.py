@@ -26,8 +26,8 @@ from ocmo.base.steps import COUNT, INSTANT, SERVE, SETTLE
 from ocmo.metrics import CostMatrix, formulas
 from ocmo.metrics.objective import COSTS, Objective
 from ocmo.thresholds import _choosing as choosing
-from ocmo.thresholds._choice_memo import Choice, choice_in, chosen_in, memo_of, with_names
 from ocmo.thresholds.adaptive import Adaptive
+from ocmo.thresholds.choice_memo import Choice, choice_in, chosen_in, memo_of, with_names
 from ocmo.thresholds.fixed import Fixed
 from ocmo.thresholds.omma import OMMA
 

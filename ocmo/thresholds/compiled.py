@@ -7,6 +7,7 @@ import ctypes
 import functools
 import math
 import operator
+import weakref
 from collections.abc import Iterator, Mapping
 from typing import Any, ClassVar
 
@@ -123,7 +124,8 @@ class CompiledRule(Rule):
 
     def _advance(self, *event: Any) -> None:
         """Compiles on first use, and then gives way to the kernel itself."""
-        vars(self)["_advance"] = functools.partial(self._kernels.advance_one, self._states)
+        # By a weak reference, through which river cannot count the compiler as this rule's memory.
+        vars(self)["_advance"] = functools.partial(weakref.proxy(self._kernels.advance_one), self._states)
         self._advance(*event)
 
     def _set(self, **fields: Any) -> None:

@@ -11,6 +11,7 @@ from scipy.special import expit, logit
 from sklearn.metrics import log_loss
 
 from ocmo import cpe
+from ocmo.base.steps import INSTANT, Steps
 from tests.catalogue import each
 from tests.cpe import twins
 from tests.helpers import linear_events, linear_rows, state_of, train
@@ -205,8 +206,9 @@ def test_a_slot_outside_the_table_changes_no_row(template):
     train(model, linear_events(20))
     before = model._table.rows.tobytes()
     rows = np.array([0, 2]), np.array([-1, 10**9]), np.ones(2)
-    events = np.ones(1, bool), np.ones(1), np.zeros(1), np.empty((0, 0), "f4"), model._memo, np.empty(0, int)
-    model._kernels.sparse(model._states, model._table.rows, rows, events, np.empty(0, int))
+    steps = Steps(np.array([0, 5, -1]), np.full(3, INSTANT), np.ones(3, bool), np.ones(3)).for_kernel
+    outputs = np.zeros(1), np.empty((0, 0), "f4"), model._memo, np.empty(0, int)
+    model._kernels.sparse(model._states, model._table.rows, rows, steps, outputs)
     assert model._table.rows.tobytes() == before
 
 

@@ -57,6 +57,7 @@ class OwnWatch(Watch):
 
 
 class TreesAndNetwork(SelfTuning):
+    transient = ("_admissions", "_n_named", "_names")
     _table_type = Table
     _zeros = staticmethod(mapped_zeros)
     _kernels = LearnerKernels(

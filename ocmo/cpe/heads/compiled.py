@@ -31,7 +31,8 @@ class CompiledHeads(Heads):
 
     def __init__(self, codebook: Codebook, kernels: HeadKernels, hash_bits: int | None) -> None:
         super().__init__(codebook)
-        self._kernels = kernels
+        # By a weak reference, through which river cannot count the compiler as this model's memory.
+        self._kernels: HeadKernels = weakref.proxy(kernels)
         self._table = self._table_type(kernels.row_type, hash_bits)
         self._no_memos = np.empty(0, kernels.memo_type)
         self._categories: Collection[Hashable] = ()
