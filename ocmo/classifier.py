@@ -114,8 +114,8 @@ class ThresholdClassifier(Engine, base.Wrapper[Any], base.MiniBatchClassifier):
     def configure(self) -> None:
         if isinstance(self.rule.metric, CostMatrix):
             raise ValueError(
-                "ThresholdClassifier: a cost matrix is for MultiClassClassifier; two classes take a cost such as "
-                "'cost@fp=1,fn=4'"
+                "ThresholdClassifier: a cost matrix is for MultiClassClassifier; two classes take a cost "
+                "such as 'cost@fp=1,fn=4'"
             )
         self._join(Frozen(self._scorer) if self.frozen else self._scorer, self.rule)
 

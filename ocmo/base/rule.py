@@ -165,8 +165,8 @@ class Rule(Stateful):
         fresh = self.clone()
         if not self.is_bare and (takes(self.learn, "x") or is_overridden(type(self), "teach")):
             warnings.warn(
-                f"{type(self).__name__} learns from whole events, so it starts afresh without these scores: give "
-                "swap old_scores=, or write rescale",
+                f"{type(self).__name__} learns from whole events, so it starts afresh without these scores: "
+                "give swap old_scores=, or write rescale",
                 stacklevel=3,
             )
             scores, positives = scores[:0], positives[:0]

@@ -14,7 +14,7 @@ from river import base
 
 from ocmo.common.checks import Setting
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 # While this is set, a constructor must take whatever an earlier release took.
 RESTORING = contextvars.ContextVar("restoring", default=False)
