@@ -14,13 +14,14 @@ import numpy.typing as npt
 from ocmo.base.calls import is_overridden, offer, takes
 from ocmo.base.confusion import ConfusionMatrix, cell_of, ratio
 from ocmo.base.labels import Labels
+from ocmo.base.maturity import Maturity, Report
 from ocmo.base.metric import Metric
 from ocmo.base.overriding import behind, in_hand, route_hooks
 from ocmo.base.rows.batches import Dense
 from ocmo.base.scorer import ScoreCounts
 from ocmo.base.served import NO_EVENT, Event, Replay, Request, Served
 from ocmo.base.state import Names, Stateful
-from ocmo.base.steps import COUNT, SERVE, SETTLE, TEACH_RULE
+from ocmo.base.steps import AWAIT_REPORT, COUNT, FOLLOW_MATURITY, HEAR_REPORT, SERVE, SETTLE, TEACH_RULE
 from ocmo.common.checks import as_numbers, check_weight, check_weights
 
 _HOOKS = ("propose", "commit", "teach")
@@ -116,15 +117,34 @@ class Rule(Stateful):
             if not math.isfinite(self.threshold):
                 raise ValueError(f"{type(self).__name__} moved its threshold to {self.threshold}")
 
+    def await_report(self, request: Request, served: Served) -> None:
+        """An event that was just served will be reported if it is positive. `request.at` is by the clock.
+
+        A rule that ignores this and the next two calls simply learns each outcome once it is final.
+        """
+
+    def hear_report(self, request: Request, served: Served, report: Report) -> None:
+        """A report on such an event has come, or has been taken back."""
+
+    def follow_maturity(self, maturity: Maturity) -> None:
+        """Every few events, from the first on: how far silence can be trusted by now."""
+
     def replay(self, replay: Replay, start: int, stop: int) -> None:
         """Take a span of steps, whose scores are known and checked."""
         decisions = replay.memo("rule")
         events = replay.memo("event")
-        for row, actions, label, weight in replay.steps[start:stop]:
+        for row, actions, label, weight, note in replay.steps[start:stop]:
+            if actions == FOLLOW_MATURITY:
+                self.follow_maturity(note)
+                continue
             request = Request(float(replay.scores[row]), events[row] or NO_EVENT, replay.time_of(row), weight)
             if actions & SERVE:
                 decisions[row] = self.serve_request(request)
                 replay.alerts[row] = decisions[row].alert
+            if actions & AWAIT_REPORT:
+                self.await_report(request._replace(at=note), decisions[row])
+            if actions & HEAR_REPORT:
+                self.hear_report(request._replace(at=note.since), decisions[row], note)
             if actions & SETTLE:
                 self.teach(request._replace(at=decisions[row].at), label, decisions[row], actions & SETTLE)
 

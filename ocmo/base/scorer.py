@@ -11,6 +11,7 @@ from river import base
 
 from ocmo.base.calls import offer
 from ocmo.base.labels import Labels
+from ocmo.base.maturity import Maturity, Report
 from ocmo.base.rows.batches import Batch
 from ocmo.base.rows.frames import as_batch
 from ocmo.base.served import Replay
@@ -42,6 +43,9 @@ class Scorer(Stateful, base.MiniBatchClassifier):
         If not, events need not be kept for their labels.
     reads_times
         It uses datetimes, so files keep their columns of dates for it.
+    hears_reports
+        It uses the three calls for reports, and then takes such a stream one event at a time. Any model is
+        also taught each event once, as soon as most reports of its age have come.
     """
 
     shortcuts = dict.fromkeys(
@@ -64,6 +68,7 @@ class Scorer(Stateful, base.MiniBatchClassifier):
     labels = Labels()
     bounded = vectorised = reads_times = False
     learns = True
+    hears_reports = False
 
     def score_one(self, x: dict[Any, Any], **kwargs: Any) -> float:
         """The score of the positive class. Changes nothing."""
@@ -137,6 +142,15 @@ class Scorer(Stateful, base.MiniBatchClassifier):
         if w > 0:
             offer(self.learn_one, x, self.labels.standing_for(positive), w=w, **kwargs)
 
+    def await_report(self, x: Any, memo: Any, since: float, w: float) -> None:
+        """An event that was just served will be reported if it is positive. A `memo` may be added to."""
+
+    def hear_report(self, x: Any, memo: Any, report: Report) -> None:
+        """A report has come, or has been taken back. A frozen model hears this too, and no other."""
+
+    def follow_maturity(self, maturity: Maturity) -> None:
+        """Every few events, from the first on: how far silence can be trusted by now."""
+
     def score_rows(self, batch: Batch) -> np.ndarray:
         """`score_one` of each row."""
         return np.array([self.checked_score(x, {}) for x in batch.events()], dtype=np.float64)
@@ -149,7 +163,7 @@ class Scorer(Stateful, base.MiniBatchClassifier):
         """Serve and teach the rows in the order of the steps, and fill in their scores."""
         events = list(replay.rows.events())
         memos = replay.memo("model")
-        for row, actions, label, weight in replay.steps:
+        for row, actions, label, weight, _ in replay.steps:
             if actions & SERVE:
                 replay.scores[row], memos[row] = self.serve(events[row], replay.time_of(row), {})
             if actions & TEACH_MODEL:

@@ -118,6 +118,10 @@ class Replay:
         """Where `rows` stand among all rows."""
         return slice(len(self.scores) - len(self.rows), None)
 
+    def only(self, actions: int) -> Replay:
+        """The same rows, scores and memos, with only the steps that do any of these."""
+        return dataclasses.replace(self, steps=self.steps[self.steps.that(actions)])
+
     def time_of(self, row: int) -> float | None:
         return None if self.times is None else float(self.times[row])
 
@@ -127,7 +131,15 @@ class Replay:
             if step.actions & SERVE:
                 yield step.row
             if step.actions & LEARN:
+                own = self.positives[step.row], self.weights[step.row]
+                self._set_label(step.row, step.label, step.weight)
                 yield ~step.row
+                self._set_label(step.row, *own)
+
+    def _set_label(self, row: int, label: Any, weight: float) -> None:
+        if (self.positives[row], self.weights[row]) != (label, weight):  # The arrays may be the caller's.
+            self.positives[row] = label
+            self.weights[row] = weight
 
     def memo(self, name: str, dtype: Any = object, *shape: int) -> np.ndarray:
         """An array, made or widened on demand, that keeps something with each row until it is learned."""

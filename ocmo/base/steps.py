@@ -17,6 +17,11 @@ TELL_HISTORY = 2
 TEACH_MODEL = 4
 TEACH_RULE = 8
 COUNT = 16
+# Where only positives are reported. The `note` of such a step is when the event came, a `Report`, or a
+# `Maturity`.
+AWAIT_REPORT = 32
+HEAR_REPORT = 64
+FOLLOW_MATURITY = 128
 
 SETTLE = TEACH_RULE | COUNT
 LEARN = TELL_HISTORY | TEACH_MODEL | SETTLE
@@ -30,6 +35,7 @@ class Step(NamedTuple):
     actions: int
     label: Any
     weight: float
+    note: Any = None
 
 
 @dataclasses.dataclass(eq=False)
@@ -40,6 +46,7 @@ class Steps:
     actions: np.ndarray
     labels: np.ndarray
     weights: np.ndarray
+    notes: np.ndarray | None = None
 
     @classmethod
     def of_each_row(cls, actions: int, labels: np.ndarray, weights: np.ndarray) -> Steps:
@@ -55,11 +62,12 @@ class Steps:
         return len(self.rows)
 
     def __getitem__(self, which: slice | np.ndarray) -> Steps:
-        return Steps(self.rows[which], self.actions[which], self.labels[which], self.weights[which])
+        notes = None if self.notes is None else self.notes[which]
+        return Steps(self.rows[which], self.actions[which], self.labels[which], self.weights[which], notes)
 
     def __iter__(self) -> Iterator[Step]:
-        columns = self.rows, self.actions, self.labels, self.weights
-        return map(Step, *(column.tolist() for column in columns))
+        columns = self.rows, self.actions, self.labels, self.weights, self.notes
+        return map(Step, *(column.tolist() for column in columns if column is not None))
 
     def that(self, actions: int) -> np.ndarray:
         """For each step, whether it does any of these."""

@@ -11,6 +11,7 @@ from river import base
 from ocmo.base.foreign import MODEL, as_scorer
 from ocmo.base.labels import Labels
 from ocmo.base.links import logit, sigmoid
+from ocmo.base.maturity import Maturity, Report
 from ocmo.base.rows.batches import Batch
 from ocmo.base.scorer import ScoreCounts, Scorer
 from ocmo.base.served import Replay
@@ -73,6 +74,10 @@ class ScorerWrapper(Standalone):
     def reads_times(self) -> bool:  # type: ignore[override]
         return self._inner.reads_times
 
+    @property
+    def hears_reports(self) -> bool:  # type: ignore[override]
+        return self._inner.hears_reports
+
     def expect(self, labels: Labels, categories: Collection[Hashable] | None) -> None:
         self._inner.expect(labels, categories)
 
@@ -103,6 +108,19 @@ class ScorerWrapper(Standalone):
 
     teach = _teach
 
+    def await_report(self, x: Any, memo: Any, since: float, w: float) -> None:
+        self._inner.await_report(x, self._inner_memo(memo), since, w)
+
+    def hear_report(self, x: Any, memo: Any, report: Report) -> None:
+        self._inner.hear_report(x, self._inner_memo(memo), report)
+
+    def follow_maturity(self, maturity: Maturity) -> None:
+        self._inner.follow_maturity(maturity)
+
+    def _inner_memo(self, memo: Any) -> Any:
+        """The inner model's part of what `serve` gave."""
+        return memo
+
     def score_rows(self, batch: Batch) -> np.ndarray:
         return self.convert(self._inner.score_rows(batch))
 
@@ -123,7 +141,7 @@ class ScorerWrapper(Standalone):
 
     def contributions(self, x: Any, memo: Any) -> tuple[float, dict[Hashable, float]]:
         """The inner model's, stretched so that they add up to the log odds of the converted score."""
-        baseline, parts = self._inner.contributions(x, memo)
+        baseline, parts = self._inner.contributions(x, self._inner_memo(memo))
         distance = sum(parts.values())
         inner = np.array([sigmoid(baseline), sigmoid(baseline + distance)])
         outer = self.convert(inner)

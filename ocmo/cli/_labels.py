@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+from collections.abc import Callable
 from typing import Any
 
 
@@ -13,6 +14,26 @@ def duration(text: str) -> float:
         return parse_duration(text)
     except ValueError as error:
         raise argparse.ArgumentTypeError(str(error)) from None
+
+
+def _wait(text: str) -> bool | str:
+    words: dict[str, bool | str] = {"auto": "auto", "true": True, "yes": True, "false": False, "no": False}
+    if text.lower() not in words:
+        raise argparse.ArgumentTypeError(f"must be auto, true or false, got {text!r}")
+    return words[text.lower()]
+
+
+def add_wait_option(add: Callable[..., Any]) -> None:
+    add(
+        "--wait",
+        metavar="HOW",
+        type=_wait,
+        nargs="?",
+        const=True,
+        default="auto",
+        help="auto (the default) uses each report at once if --missing is the negative label; true waits out "
+        "the window; false learns a label as it comes",
+    )
 
 
 def missing_label(options: argparse.Namespace, model: Any, trained_on: Any) -> Any:

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ocmo.cli._files import check_output
-from ocmo.cli._labels import duration, missing_label
+from ocmo.cli._labels import add_wait_option, duration, missing_label
 from ocmo.cli._logging import add_log_option, logging_to_stderr
 from ocmo.cli._models import add_model_options, check_brings_model, new_model
 from ocmo.cli._saved import add_pickle_option
@@ -59,14 +59,17 @@ def register(commands: Any) -> None:
     )
     add("--missing", metavar="LABEL", help="the label of an event that got none; by default it is dropped")
     add("--positive", metavar="LABEL", help="the positive label; the usual pairs need none")
-    add(
-        "--no-wait",
-        dest="wait",
-        action="store_false",
-        help="learn a label as it comes, if both classes are reported",
-    )
+    add_wait_option(add)
+    add("--no-wait", dest="wait", action="store_false", help="as --wait false: if both classes are reported")
     add("--explore", metavar="SHARE", type=float, default=0.0, help="if only alerts get labels: share to add")
-    add("--seed", metavar="N", type=int, default=0, help="for --explore (default: 0)")
+    add(
+        "--holdout",
+        metavar="SHARE",
+        type=float,
+        default=0.0,
+        help="if blocks get no labels: share to let through",
+    )
+    add("--seed", metavar="N", type=int, default=0, help="for --explore and --holdout (default: 0)")
     add(
         "--max-pending",
         metavar="N",
@@ -226,5 +229,7 @@ def _joiner(options: argparse.Namespace, start: PerKey | None) -> LabelJoiner:
 
     model = new_model(options) if start is None else classifier_of(start.template)
     missing = missing_label(options, model, None if start is None else start.reading.get("positive"))
-    settings = {name: getattr(options, name) for name in ("wait", "explore", "seed", "max_pending")}
+    settings = {
+        name: getattr(options, name) for name in ("wait", "explore", "holdout", "seed", "max_pending")
+    }
     return LabelJoiner(model, options.window, missing, **settings)

@@ -10,7 +10,7 @@ import os
 from typing import TYPE_CHECKING, Any
 
 from ocmo.cli._files import add_file_options, check_input, check_output, read_ahead, source_of
-from ocmo.cli._labels import duration, missing_label
+from ocmo.cli._labels import add_wait_option, duration, missing_label
 from ocmo.cli._models import add_model_options, check_brings_model, new_models
 from ocmo.cli._saved import add_pickle_option, load_classifier
 from ocmo.cli._startup import load_library
@@ -64,6 +64,7 @@ def register(commands: Any) -> None:
         metavar="LABEL",
         help="the label of an event that got none by then; by default it is dropped",
     )
+    add_wait_option(add)
     output = parser.add_argument_group("output")
     output.add_argument("--json", action="store_true", help="print the report as one JSON object")
     output.add_argument("--plot", metavar="FILE", help="draw the report in a .png, .svg or .pdf file")
@@ -136,7 +137,9 @@ def _validated(
 
     missing = missing_label(options, next(iter(models.values())), like.get("positive"))
     reads = [name for model in models.values() for name in model.active_rule.reads]
-    timetable = Timetable(options.delay, options.time, options.label_time, options.window, missing)
+    timetable = Timetable(
+        options.delay, options.time, options.label_time, options.window, missing, options.wait
+    )
     source = source_of(
         options,
         like=like,

@@ -12,7 +12,7 @@ from collections import OrderedDict
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from ocmo.consumers._ledger import Ledger, Pending
+from ocmo.consumers._ledger import WAITING, Ledger, Pending
 
 _QUEUES = ("pending", "early_labels", "closed")
 
@@ -35,7 +35,11 @@ def take_changes(ledger: Ledger) -> dict[str, Any]:
             edits.append([name, id])
         else:
             edits.append(
-                [name, id, *((entry.since, entry.positive) if type(entry) is Pending else entry[:2])]
+                [
+                    name,
+                    id,
+                    *((entry.since, entry.positive, entry.stage) if type(entry) is Pending else entry[:2]),
+                ]
             )
     ledger.generation = ledger.generation + 1
     ledger.edited = {}
@@ -76,7 +80,7 @@ def apply_changes(ledger: Ledger, series: Iterable[Mapping[str, Any]]) -> None:
             if not values:
                 queue.pop(id, None)
             elif type(entry := queue.get(id)) is Pending:
-                entry.since, entry.positive = values
+                entry.since, entry.positive, entry.stage = [*values, WAITING][:3]  # Format 2 has no stage.
             elif entry is not None:
                 queue[id] = *values, entry[2]
         added = Ledger()

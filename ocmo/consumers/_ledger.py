@@ -18,6 +18,9 @@ from ocmo.common.checks import check_weights
 
 # Why an id is remembered without its event. The last two were learned before their window had passed.
 LEARNED, UNSAMPLED, LEARNED_NEGATIVE, LEARNED_POSITIVE = range(4)
+# How far a pending event has come: it simply waits; the model and the rule await its report; the model has
+# been taught it; its window has passed.
+WAITING, AWAITED, TAUGHT, FINAL = range(4)
 # The columns in which the rest of a `Served` is saved.
 _SERVED = {
     "alert": "alerts",
@@ -40,6 +43,7 @@ class Pending:
     explored: bool
     positive: Any  # A bool, a tuple of classes, or None.
     generation: int = 0
+    stage: int = WAITING
 
 
 class Ledger:
@@ -114,6 +118,7 @@ class Ledger:
                 "ids": list(self.pending),
                 "numbers": np.array(numbers, dtype=np.float64).reshape(-1, 5),
                 "labels": [event.positive for event in events],
+                "stages": np.array([event.stage for event in events], dtype=np.int8),
                 **{column: [getattr(e.served, name) for e in events] for name, column in _SERVED.items()},
                 **_flattened([event.x for event in events]),
             },
@@ -136,6 +141,12 @@ class Ledger:
             self.pending[id] = Pending(
                 x, since, served, weight, bool(explored), y if y is None or type(y) is tuple else bool(y)
             )
+        # A release that did not learn early saved no stages.
+        stages = checked_array(
+            "stages", pending.get("stages", np.zeros(len(numbers), int)), (len(numbers),), np.dtype(int)
+        )
+        for event, stage in zip(self.pending.values(), stages.tolist(), strict=False):
+            event.stage = stage
         self.early_labels = _restored_queue(exported["early_labels"], bool)
         self.closed = _restored_queue(exported["closed"], int)
 

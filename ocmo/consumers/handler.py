@@ -121,6 +121,8 @@ class Handler:
         """A joiner from an earlier run, under this run's window and other settings."""
         self._reading(joiner)
         changes = {name: value for name, value in self._settings.items() if getattr(joiner, name) != value}
+        if changes.get("wait") == "auto":  # The default, so a saved joiner keeps what it was given.
+            del changes["wait"]
         if changes:
             joiner.mutate(changes)
         if (description := _description(joiner.model)) not in (self._description, *self._differences):
@@ -168,7 +170,7 @@ class Handler:
         label, score, threshold, explored = answer
         label = spelling.written(model.labels, label)
         self.totals["events"] += 1
-        self.totals["alerts"] += joiner._latest.alert or explored
+        self.totals["alerts"] += joiner._latest.alert != explored
         return _messages.decision(id, key, label, score, threshold, explored, more)
 
     def _spelling_for(self, model: Engine) -> Spelling:

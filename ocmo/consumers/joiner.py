@@ -8,15 +8,15 @@ import math
 import threading
 import warnings
 from collections.abc import Callable, Hashable, Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 from ocmo.base import Served, Stateful
 from ocmo.base.calls import tolerant
 from ocmo.base.clock import IN_DOUBT
+from ocmo.base.maturity import Report
+from ocmo.base.steps import SETTLE
 from ocmo.common.checks import (
-    FLAG,
     HASHABLE,
-    MAX_WEIGHT,
     Allowed,
     Setting,
     check_weight,
@@ -27,10 +27,14 @@ from ocmo.common.checks import (
 from ocmo.common.times import DURATION, NUMBER, read_time
 from ocmo.consumers._bias import BiasWatch, draw
 from ocmo.consumers._bounds import NO_THRESHOLD, Bounds
-from ocmo.consumers._ledger import UNSAMPLED, Ledger, Pending, learned_as
+from ocmo.consumers._early import EarlyLearning
+from ocmo.consumers._ledger import FINAL, TAUGHT, UNSAMPLED, WAITING, Ledger, Pending, learned_as
 from ocmo.consumers._monitor import REVIEW_PERIOD, SAMPLE_PERIOD, Monitor
-from ocmo.consumers._operator import Operator
+from ocmo.consumers._operator import Operator, band_of
+from ocmo.consumers._outlook import Outlook
+from ocmo.consumers.decision import Decision, _Banded
 from ocmo.engine import Engine
+from ocmo.engine.horizon import WAIT, Horizon
 from ocmo.thresholds.compiled import OBSERVED
 
 logger = logging.getLogger("ocmo.consumers")
@@ -40,7 +44,11 @@ Time = float | datetime.datetime
 _COUNTERS = (
     *("events", "alerts", "explored", "learned", "unlabelled", "failed", "overflow", "repeated_ids"),
     *("out_of_order", "stray_times", "clock_resets", "labels", "repeated_labels", "corrected_labels"),
-    *("early_labels", "late_labels", "unsampled_labels", "unmatched_labels"),
+    *("early_labels", "late_labels", "unsampled_labels", "unmatched_labels", "held_out"),
+)
+_EVENTS_BETWEEN_OUTLOOKS = 256
+_SHARE: Allowed[float] = Allowed(
+    "0, or a share from 1e-6 to 1", lambda share: share == 0 or number(1e-6, 1).contains(share), float
 )
 
 CLASSIFIER: Allowed[Any] = Allowed(
@@ -49,35 +57,13 @@ CLASSIFIER: Allowed[Any] = Allowed(
 )
 
 
-class Decision(NamedTuple):
-    """The answer for one event. `label` is positive if `score > threshold`, or if it was `explored`.
-
-    With many classes it is the class, or a dict of labels; `score` and `threshold` are those of the best.
-    """
-
-    label: Any
-    score: float
-    threshold: float
-    explored: bool = False
-
-    @property
-    def band(self) -> str | None:
-        """Under `thresholds.Bands`: "allow", "review" or "block"."""
-        return getattr(self, "_band", None)
-
-
-class _Banded(Decision):
-    """A decision stays a tuple of four, so its band is an attribute."""
-
-    _band: str
-
-
 class LabelJoiner(Stateful):
-    """Decides on events now, and learns them when their labels have had time to come.
+    """Decides on events now, and learns from their labels as early as that can be done without bias.
 
-    Each event is learned once its window has passed, in the order of arrival and with the decision that
-    was served, so labels that come sooner for one class cannot bias the threshold. The clock is the
-    latest time given to any call, strays aside. Threads may share a joiner, since each call holds a lock.
+    Where silence means negative, it learns how reports mature and uses each at once. Otherwise each event is
+    learned once its window has passed, so labels that come sooner for one class cannot bias the threshold.
+    The clock is the latest time given to any call, strays aside. Threads may share a joiner, since each call
+    holds a lock.
 
     Parameters
     ----------
@@ -90,13 +76,17 @@ class LabelJoiner(Stateful):
         The label of an event that has none by then, or None to drop such an event. With many labels,
         False or an empty list says that it has none.
     wait
-        If False, an event is learned as soon as its label comes. That is sound only where both classes
-        are reported, and about equally fast.
+        With "auto" and a negative `missing`, reports and silence are used early; any other stream waits. With
+        True, every event waits for its window. With False, an event is learned as soon as its label comes,
+        which is sound only where both classes are reported, and about equally fast.
     explore
         For when only alerts get a label: the share of other events to alert on as well. They are
         learned with weight `1 / explore`, and stand in for the rest, which are not learned.
+    holdout
+        For when blocked events get no label: the share of blocks (with no bands, of alerts) to let through.
+        They are marked `explored`, and stand in for the rest in the same way.
     seed
-        With the id, it decides which events are explored.
+        With the id, it decides which events are explored or let through.
     max_pending
         The most events to remember. Past it a new event is answered but never learned.
 
@@ -113,21 +103,19 @@ class LabelJoiner(Stateful):
     ConfusionMatrix(tp=0, fp=0, fn=1, tn=0)
     """
 
-    state_version = 2
+    state_version = 3
     transient = (
         *("lock", "_ledger", "_watch", "_counts", "_time_kind"),
         *("_rejected", "_reported", "_missing_side", "_serve", "_learn"),
         *("_monitor", "_bounds", "_imposed", "_log", "_latest"),
+        *("_early", "_learns_early", "_outlook"),
     )
     model: Setting[Engine] = Setting(CLASSIFIER, mutable=False)
     window = Setting(DURATION)
     missing: Setting[Any] = Setting(Allowed("a label", lambda _: True, plain))
-    wait = Setting(FLAG)
-    explore = Setting(
-        Allowed(
-            "0, or a share from 1e-6 to 1", lambda share: share == 0 or number(1e-6, 1).contains(share), float
-        )
-    )
+    wait = Setting(WAIT)
+    explore = Setting(_SHARE)
+    holdout = Setting(_SHARE)
     seed = Setting(integer(0))
     max_pending = Setting(integer(1))
 
@@ -137,8 +125,9 @@ class LabelJoiner(Stateful):
         window: float | datetime.timedelta,
         missing: Any = None,
         *,
-        wait: bool = True,
+        wait: bool | str = "auto",
         explore: float = 0.0,
+        holdout: float = 0.0,
         seed: int = 0,
         max_pending: int = 1_000_000,
     ) -> None:
@@ -147,12 +136,15 @@ class LabelJoiner(Stateful):
         self.missing = missing
         self.wait = wait
         self.explore = explore
+        self.holdout = holdout
         self.seed = seed
         self.max_pending = max_pending
         self._serve = tolerant(model.serve_one)
         self._learn = tolerant(model.learn_one)
         self.lock = threading.RLock()
         self._ledger = Ledger()
+        self._early = EarlyLearning(model, self._ledger, Horizon(self.window))
+        self._outlook = Outlook(self.window)
         self._watch = BiasWatch()
         self._monitor = Monitor()
         self._bounds: Bounds | None = None
@@ -167,11 +159,22 @@ class LabelJoiner(Stateful):
 
     def configure(self) -> None:
         self._missing_side = None
-        if self.explore and not self.model.active_rule.has_threshold:
-            raise ValueError("LabelJoiner: explore= adds alerts, so it is for two classes")
+        if (self.explore or self.holdout) and not self.model.active_rule.has_threshold:
+            raise ValueError(
+                "LabelJoiner: explore= and holdout= add and drop alerts, so each is for two classes"
+            )
+        if self.explore and self.holdout and not self.model.active_rule.has_bands:
+            raise ValueError(
+                "LabelJoiner: explore= is for when only alerts get a label, and holdout= for when none does; "
+                "without bands, give one of them"
+            )
         if self.missing is not None:
             labels, self._missing_side = self.model.labels.read_missing(self.missing)
             self.model.adopt_labels(labels)
+        self._learns_early = self.model.learns_early(self.wait, self._missing_side)
+        if self.window != self._early.horizon.curve.window:  # The delays are measured anew.
+            self._early.horizon = Horizon(self.window)
+            self._outlook = Outlook(self.window)
 
     def _side(self, y: Any) -> Any:
         labels, positive = self.model.labels.read(y)
@@ -210,11 +213,18 @@ class LabelJoiner(Stateful):
                 self._note_order(now)
             event = self._pending(x, served, weight, operator)
             self._remember(id, event)
+            self._learn_early()
+            if not self._counts["events"] % _EVENTS_BETWEEN_OUTLOOKS:
+                self._note_troubles(self._outlook.review(ledger.clock.now))
             scores = self._monitor.scores
             scores.append(served.score)
             if not len(scores) % SAMPLE_PERIOD:
                 self._look_at(x)
             return self._answer(event)
+
+    def _learn_early(self) -> None:
+        if self._learns_early and self._early.horizon.is_due(self._ledger.clock.now):
+            self._early.advance(self._count_failure)
 
     def clamp(
         self, low: float | None = None, high: float | None = None, *, until: Time | None = None
@@ -308,7 +318,9 @@ class LabelJoiner(Stateful):
             clock = self._ledger.clock
             was_in_doubt = clock.leap_run > 0
             clock.trust(now)
+            self._note_troubles(self._outlook.review(clock.now))
             self._catch_up(was_in_doubt)
+            self._learn_early()
 
     def flush(self) -> None:
         """Learn all pending events now, as if their windows had passed: for the end of a stream."""
@@ -318,7 +330,8 @@ class LabelJoiner(Stateful):
     def stats(self) -> dict[str, Any]:
         """The model's `stats()`, with `events` and `alert_rate` of the answers given.
 
-        It adds counters and recent figures. `status` starts with any trouble, such as a shift of the scores.
+        It adds counters, recent figures, and early estimates that allow for the reports still to come.
+        `status` starts with any trouble, such as a shift of the scores.
         """
         with self.lock:
             counts = self._counts
@@ -337,6 +350,7 @@ class LabelJoiner(Stateful):
                 "recent_precision": tp / (tp + fp) if tp else 0.0,
                 "recent_recall": tp / (tp + fn) if tp else 0.0,
                 "label_delay": monitor.delay,
+                **self._outlook.figures(self._ledger.clock.now),
                 "unknown_features": monitor.unknown,
                 "alert_rate": counts["alerts"] / max(counts["events"], 1),
                 "pending": len(self._ledger.pending),
@@ -385,68 +399,84 @@ class LabelJoiner(Stateful):
         self._learn_events(ledger.take_due(before, self.max_pending))
 
     def _operator_for(self, id: Hashable, now: float) -> Operator | None:
-        if not (self._imposed or self._bounds or self.explore):
+        is_sampling = self.explore or self.holdout
+        if not (self._imposed or self._bounds or is_sampling):
             return None
-        is_drawn = self.explore > 0 and draw(self.seed, id) < self.explore
-        return Operator(self.model.active_rule, self._bounds_at(now), is_drawn)
+        own_draw = draw(self.seed, id) if is_sampling else 1.0
+        return Operator(self.model.active_rule, self._bounds_at(now), self.explore, self.holdout, own_draw)
 
     def _pending(self, x: Any, served: Served, weight: float, operator: Operator | None) -> Pending:
         explored = False
         if operator is not None:
-            operator.finish(served)
-            explored = operator.has_explored
-        if self.explore and not served.alert:
-            weight = min(weight / self.explore, MAX_WEIGHT) if explored else 0.0
+            weight = operator.finish(served, weight)
+            explored = operator.is_reversed
         return Pending(x, self._ledger.clock.stamp, served, weight, explored, None, self._ledger.generation)
 
     def _answer(self, event: Pending) -> Decision:
-        served = event.served
-        label = self.model.labels.pair[True] if event.explored else self.model.answer_to(served)
-        self._latest = served
+        served = self._latest = event.served
+        label = self.model.labels.pair[not served.alert] if event.explored else self.model.answer_to(served)
         if served.band is None:
             return Decision(label, served.score, served.threshold, event.explored)
         decision = _Banded(label, served.score, served.threshold, event.explored)
-        decision._band = "review" if event.explored else served.band
+        decision._band = ("allow" if served.alert else "review") if event.explored else served.band
         return decision
 
     def _remember(self, id: Hashable, event: Pending) -> None:
         ledger = self._ledger
         counts = self._counts
         counts["events"] += 1
-        counts["alerts"] += event.explored or event.served.alert
-        counts["explored"] += event.explored
+        counts["alerts"] += event.explored != event.served.alert
+        if event.explored:
+            counts["held_out" if event.served.alert else "explored"] += 1
+        label = None
         if id in ledger.early_labels:
-            _, event.positive, generation = ledger.early_labels.pop(id)
+            _, label, generation = ledger.early_labels.pop(id)
             ledger.note_edit("early_labels", id, generation)
             counts["early_labels"] += 1
         # Making room would cut a window short, and so favour the class whose labels come first.
         if is_full := event.weight > 0 and len(ledger.pending) >= self.max_pending:
             self._count("overflow", f"{self.max_pending:,} events are pending, so new ones are not learned")
         if is_full or event.weight == 0:
-            ledger.close(id, UNSAMPLED, self.max_pending)
-        else:
-            event.x = event.x.copy() if type(event.x) is dict else _copied(event.x)
-            ledger.pending[id] = event
-            if not self.wait and event.positive is not None:
-                self._learn_now(id, event.positive)
+            return ledger.close(id, UNSAMPLED, self.max_pending)
+        event.x = event.x.copy() if type(event.x) is dict else _copied(event.x)
+        ledger.pending[id] = event
+        self._outlook.add_event(band_of(event.served), ledger.clock.now, event.weight)
+        if self._learns_early:
+            self._early.await_report(id, event)
+        if label is not None:
+            self._attach(id, event, label)
+
+    def _attach(self, id: Hashable, event: Pending, label: Any) -> None:
+        """Give a pending event its label, in place of any that it had."""
+        now = self._ledger.clock.now
+        since = min(event.since, now)
+        if event.positive is None:
+            self._outlook.feed.add_report(Report(since, now, event.weight))
+        change = (label is True) - (event.positive is True)
+        event.positive = label
+        if change:
+            report = Report(since, now, change * event.weight)
+            self._outlook.add_report(band_of(event.served), report)
+            if event.stage != WAITING:
+                self._early.hear_report(event, report)
+        if self.wait is False:
+            self._ledger.close(id, learned_as(label), self.max_pending)
+            self._learn_events([self._ledger.pending.pop(id)])
 
     def _join(self, id: Hashable, positive: Any, now: float) -> str:
         ledger = self._ledger
         if (event := ledger.pending.get(id)) is not None:
             previous = event.positive
-            event.positive = positive
             ledger.note_edit("pending", id, event.generation)
             if previous is None and ledger.clock.stamp != IN_DOUBT != event.since:
                 self._monitor.add_delay(max(now - event.since, 0.0))
-            if not self.wait:
-                self._learn_now(id, positive)
+            self._attach(id, event, positive)
         elif id in ledger.closed:
             outcomes = {UNSAMPLED: "unsampled", learned_as(positive): "repeated"}
             return outcomes.get(ledger.closed[id][1], "late")
         else:
-            since, previous, generation = ledger.early_labels.get(
-                id, (ledger.clock.stamp, None, ledger.generation)
-            )
+            first_time = ledger.clock.stamp, None, ledger.generation
+            since, previous, generation = ledger.early_labels.get(id, first_time)
             ledger.early_labels[id] = since, positive, generation
             ledger.note_edit("early_labels", id, generation)
             if len(ledger.early_labels) > self.max_pending:
@@ -456,35 +486,42 @@ class LabelJoiner(Stateful):
             return "waiting" if event is None else "joined"
         return "repeated" if previous == positive else "corrected"
 
-    def _learn_now(self, id: Hashable, positive: Any) -> None:
-        self._ledger.close(id, learned_as(positive), self.max_pending)
-        self._learn_events([self._ledger.pending.pop(id)])
-
     def _learn_events(self, due: list[Pending]) -> None:
+        """Learn and count final outcomes."""
         if not due:
             return
-        model = self.model
         rule = self.model.active_rule
-        counts = self._counts
-        problem = None
         is_watched = not self.explore and rule.has_threshold and rule.needs_labels
+        problem = None
         for event in due:
-            alert = event.served.alert
-            labelled = event.positive is not None
-            counts["unlabelled"] += not labelled
+            self._counts["unlabelled"] += event.positive is None
             if is_watched:
-                problem = self._watch.add(alert, event.positive, self._missing_side is not None) or problem
-            if (positive := event.positive if labelled else self._missing_side) is None:
-                continue
-            try:
-                y = model.labels.standing_for(positive)
-                self._learn(event.x, y, w=event.weight, served=event.served)
-            except Exception as error:  # The caller's event is not at fault, and the queue must move on.
-                self._count("failed", f"the model could not learn an event, which is dropped: {error!r}")
-            else:
-                counts["learned"] += 1
+                silence_is_a_label = self._missing_side is not None
+                problem = self._watch.add(event.served.alert, event.positive, silence_is_a_label) or problem
+            self._learn_event(event)
         if problem and self._report("bias", problem):
             warnings.warn(f"LabelJoiner: {problem}", stacklevel=5)
+
+    def _learn_event(self, event: Pending) -> None:
+        truth = self._missing_side if event.positive is None else event.positive
+        was_taught = event.stage == TAUGHT
+        event.stage = FINAL
+        if truth is None:
+            return
+        try:
+            if was_taught:
+                self.model.learn_in_part(event.x, truth, event.weight, event.served, SETTLE)
+            else:
+                self._learn(
+                    event.x, self.model.labels.standing_for(truth), w=event.weight, served=event.served
+                )
+        except Exception as error:  # The caller's event is not at fault, and the queue must move on.
+            self._count_failure(error)
+        else:
+            self._counts["learned"] += 1
+
+    def _count_failure(self, error: Exception) -> None:
+        self._count("failed", f"the model could not learn an event, which is dropped: {error!r}")
 
     def _count(self, counter: str, trouble: str) -> None:
         self._counts[counter] += 1
@@ -507,6 +544,8 @@ class LabelJoiner(Stateful):
     def export_state(self) -> dict[str, Any]:
         return {
             **self._ledger.export(),
+            "horizon": self._early.horizon.export(),
+            "outlook": self._outlook.export(),
             "counts": dict(self._counts),
             "watch": dataclasses.asdict(self._watch),
             "monitor": dataclasses.asdict(self._monitor),
@@ -518,6 +557,9 @@ class LabelJoiner(Stateful):
 
     def restore_state(self, learned: Mapping[str, Any]) -> None:
         self._ledger.restore(learned)
+        horizon = Horizon.restored(learned["horizon"]) if learned["horizon"] else Horizon(self.window)
+        self._early = EarlyLearning(self.model, self._ledger, horizon)
+        self._outlook.restore(learned["outlook"])
         self._counts = {name: int(learned["counts"][name]) for name in _COUNTERS}
         self._watch = BiasWatch(**{name: int(count) for name, count in learned["watch"].items()})
         self._monitor = Monitor(**copy.deepcopy(learned["monitor"]))
@@ -528,7 +570,14 @@ class LabelJoiner(Stateful):
 
     @staticmethod
     def upgrade_state(state: dict[str, Any], version: int) -> None:
-        """Version 2 doubts leaps of the clock, has recent figures and bounds, and keeps all of a `Served`."""
+        """Version 2 doubts leaps of the clock, has recent figures and bounds, and keeps all of a `Served`.
+
+        Version 3 measures delays, and counts a holdout.
+        """
+        if version == 2:
+            counts = state["learned"]["counts"] | {"held_out": 0}
+            state["learned"] |= {"horizon": None, "outlook": {}, "counts": counts}
+            return
         counts = state["learned"]["counts"] | {"stray_times": 0, "labels": 0}
         state["learned"] |= {
             "longest_gap": 0.0,

@@ -2,7 +2,7 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -134,8 +134,8 @@ class Calibrated(ScorerWrapper, Learner):
         else:
             Scorer.replay(self, replay)
 
-    def contributions(self, x: Any, memo: Any) -> tuple[float, dict[Hashable, float]]:
-        return super().contributions(x, memo[1] if type(memo) is list else None)
+    def _inner_memo(self, memo: Any) -> Any:
+        return memo[1] if type(memo) is list else None
 
     def warm_up(self, *, arrays: bool = True) -> None:
         super().warm_up(arrays=arrays)

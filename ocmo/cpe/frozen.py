@@ -5,11 +5,12 @@ from collections.abc import Hashable, Iterator, Mapping
 from typing import Any
 
 from ocmo.base import ScorerWrapper
+from ocmo.base.maturity import Maturity
 from ocmo.base.served import Replay
 
 
 class Frozen(ScorerWrapper):
-    """How a frozen classifier holds its model: events are served, and no label reaches it."""
+    """How a frozen classifier holds its model: it is taught nothing, though its history hears of reports."""
 
     learns = False
     bounded = False  # `teach` gives no score.
@@ -18,6 +19,12 @@ class Frozen(ScorerWrapper):
         return None
 
     def teach(self, x: Any, positive: bool, w: float, memo: Any, kwargs: Mapping[str, Any]) -> None:
+        return
+
+    def await_report(self, x: Any, memo: Any, since: float, w: float) -> None:
+        return
+
+    def follow_maturity(self, maturity: Maturity) -> None:
         return
 
     def replay(self, replay: Replay) -> None:

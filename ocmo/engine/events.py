@@ -12,13 +12,14 @@ import numpy as np
 
 from ocmo.base import Request, Rule, Scorer, Served, Stateful
 from ocmo.base.foreign import refuse_infinity
+from ocmo.base.maturity import Maturity, Report
 from ocmo.base.rows.batches import Batch
 from ocmo.base.rows.frames import as_batch
 from ocmo.base.rows.values import as_mapping
 from ocmo.base.scorer import NoReasons
 from ocmo.base.served import NO_EVENT, Event, Replay
 from ocmo.base.state import Names
-from ocmo.base.steps import COUNT, SETTLE
+from ocmo.base.steps import COUNT, SETTLE, TEACH_MODEL
 from ocmo.common import checks
 from ocmo.common.checks import MAX_WEIGHT, Setting, check_weight
 from ocmo.common.times import parse_time, time_in
@@ -224,6 +225,42 @@ class Engine(Stateful):
     def _decide_late(self, x: Any, request: Request, kwargs: Mapping[str, Any]) -> Served | None:
         """The decision on an event that comes with its label. None leaves it to the rule, as it learns."""
         return None
+
+    # Where only positives are reported, an event's way from its decision to its final outcome has stages.
+
+    def learns_early(self, wait: Any, missing: Any) -> bool:
+        """Whether reports are used as they come. `missing` is the truth of an event that gets no label.
+
+        Each stage would skip an overridden `learn_one`, so such a subclass waits.
+        """
+        return wait == "auto" and missing is False and self.takes_arrays
+
+    def await_report(self, x: Any, served: Served, since: float, w: float) -> None:
+        """An event that was just served will be reported if it is positive."""
+        features = self.read(x)
+        self.active_scorer.await_report(features, served.model_memo, since, w)
+        self.active_rule.await_report(Request(served.score, self.for_rule(x, features), since, w), served)
+
+    def hear_report(self, x: Any, served: Served, report: Report) -> None:
+        if served.era == self._era:
+            features = self.read(x)
+            request = Request(served.score, self.for_rule(x, features), report.since, abs(report.weight))
+            self.active_scorer.hear_report(features, served.model_memo, report)
+            self.active_rule.hear_report(request, served, report)
+
+    def follow_maturity(self, maturity: Maturity) -> None:
+        self.active_scorer.follow_maturity(maturity)
+        self.active_rule.follow_maturity(maturity)
+
+    def learn_in_part(self, x: Any, positive: bool, w: float, served: Served, actions: int) -> None:
+        """As `learn_one`, for the model alone with `TEACH_MODEL`, or for the rule alone with `SETTLE`."""
+        features = self.read(x)
+        is_current = served.era == self._era
+        if actions & TEACH_MODEL:
+            self.active_scorer.teach(features, positive, w, served.model_memo if is_current else None, {})
+        if actions & SETTLE:
+            request = Request(served.score, self.for_rule(x, features), served.at, w)
+            self.active_rule.teach(request, positive, served, actions & (SETTLE if is_current else COUNT))
 
     def learn_many(self, X: Any, y: Any, w: Any = None, *, at: Any = None, **kwargs: Any) -> None:
         """Learn each row in turn, just as `learn_one` would. `at` is the time of each."""

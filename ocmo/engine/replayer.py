@@ -9,11 +9,21 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
+from ocmo.base import Rule
 from ocmo.base.calls import offer
 from ocmo.base.rows.batches import Batch, Events
 from ocmo.base.rows.samples import sample_batches
 from ocmo.base.served import Event, Replay
-from ocmo.base.steps import INSTANT, LEARN, SERVE, Step
+from ocmo.base.steps import (
+    AWAIT_REPORT,
+    FOLLOW_MATURITY,
+    HEAR_REPORT,
+    INSTANT,
+    LEARN,
+    SERVE,
+    TEACH_MODEL,
+    Step,
+)
 from ocmo.common.checks import as_vector, check_weights
 from ocmo.common.times import required_times
 from ocmo.engine.columns import require_columns
@@ -33,8 +43,9 @@ _FEWEST_ROWS_FOR_A_THREAD = 4 * _ROWS_AHEAD
 class Replayer:
     """Scores never depend on decisions, so the model may take all steps before the rule takes any."""
 
-    def __init__(self, model: Engine) -> None:
+    def __init__(self, model: Engine, *, with_reports: bool = False) -> None:
         self._model = model
+        self._with_reports = with_reports
 
     @property
     def wants_times(self) -> bool:
@@ -44,7 +55,9 @@ class Replayer:
     def is_vectorised(self, batch: Batch) -> bool:
         """Whether the model can take these rows in one call."""
         model = self._model
-        return model.takes_arrays and model.active_scorer.vectorised and not isinstance(batch, Events)
+        if isinstance(batch, Events) or (self._with_reports and model.active_scorer.hears_reports):
+            return False
+        return model.takes_arrays and model.active_scorer.vectorised
 
     def needs_rows(self, batch: Batch) -> bool:
         """Whether rows like these must be kept until their labels come."""
@@ -154,15 +167,20 @@ class Replayer:
     def run_model(self, replay: Replay) -> None:
         """The first pass."""
         if not isinstance(replay.rows, Events):
-            self._model.active_scorer.replay(replay)
+            own = replay if replay.steps.notes is None else replay.only(SERVE | TEACH_MODEL)
+            self._model.active_scorer.replay(own)
             self._model.active_rule.checked_scores(replay.scores)
 
     def run_rule(self, replay: Replay, start: int, stop: int) -> None:
         """The second pass, over a span of steps. Loose events take their whole way here, one at a time."""
-        if not isinstance(replay.rows, Events):
-            return self._model.active_rule.replay(replay, start, stop)
-        for step in replay.steps[start:stop]:
-            self._take_step(replay, replay.rows, step)
+        rule = self._model.active_rule
+        if isinstance(replay.rows, Events):
+            for step in replay.steps[start:stop]:
+                self._take_step(replay, replay.rows, step)
+        elif replay.steps.notes is None:
+            rule.replay(replay, start, stop)
+        else:
+            Rule.replay(rule, replay, start, stop)  # Kernels read no notes.
 
     def _take_step(self, replay: Replay, events: Events, step: Step) -> None:
         model = self._model
@@ -185,9 +203,17 @@ class Replayer:
             timing = {} if replay.times is None else {"at": replay.time_of(row)}
             decisions[row] = offer(model.serve_one, x, w=step.weight, **{**extras, **timing})
             model.note_decision(replay, row, decisions[row])
-        if step.actions & LEARN:
+        if step.actions & AWAIT_REPORT:
+            model.await_report(x, decisions[row], step.note, step.weight)
+        if step.actions & HEAR_REPORT:
+            model.hear_report(x, decisions[row], step.note)
+        if step.actions & FOLLOW_MATURITY:
+            model.follow_maturity(step.note)
+        if step.actions & LEARN == LEARN:
             y = model.labels.standing_for(step.label)
             offer(model.learn_one, x, y, w=step.weight, served=decisions[row], **extras)
+        elif step.actions & LEARN:
+            model.learn_in_part(x, step.label, step.weight, decisions[row], step.actions)
 
     def warm_up(self, arrays: bool) -> None:
         if arrays:

@@ -14,8 +14,9 @@ from ocmo.base.served import Replay
 from ocmo.base.steps import LEARN, SERVE, Steps
 from ocmo.engine import Engine, Replayer
 from ocmo.engine.columns import require_columns, under_names
+from ocmo.evaluate._reports import ReportSchedule
 from ocmo.evaluate.chunks import Chunk
-from ocmo.evaluate.timetable import Timetable
+from ocmo.evaluate.timetable import Timetable, Timing
 from ocmo.metrics import Cost
 
 
@@ -30,6 +31,7 @@ class Scored(NamedTuple):
     positives: np.ndarray
     weights: np.ndarray
     times: np.ndarray | None
+    is_lost: np.ndarray | None
 
     @property
     def first(self) -> int:
@@ -46,13 +48,27 @@ class _Waiting:
     is_played: bool = False
 
 
+class _Young(NamedTuple):
+    """A chunk whose rows await their reports. Row `n` of the stream is row `n - offset` of its replay."""
+
+    replay: Replay
+    start: int
+    stop: int
+    offset: int
+
+
 class Player:
     def __init__(self, model: Engine, timetable: Timetable, cost: Cost | None) -> None:
         self._cost = cost
         self._model = model
-        self._replayer = Replayer(model)
         self._timetable = timetable
         self._waiting: list[_Waiting] = []
+        missing = None if timetable.missing is None else model.labels.read_missing(timetable.missing)[1]
+        window = timetable.report_window
+        is_early = window is not None and model.learns_early(timetable.wait, missing)
+        self._replayer = Replayer(model, with_reports=is_early)
+        self._reports = ReportSchedule(window) if window is not None and is_early else None
+        self._young: list[_Young] = []
 
     def score(self, chunk: Chunk) -> Scored:
         """Run the model over the chunk, if that leaves the rule alone and so may be done ahead."""
@@ -75,9 +91,12 @@ class Player:
             sources: list[Any] = []
             if timing and self._timetable.is_late:
                 replay.positives = np.where(timing.is_lost, stand_in, positives)
-                replay, sources = self._scheduled(replay, timing.now, timing.due)
+                if self._reports is None:
+                    replay, sources = self._scheduled(replay, timing.now, timing.due)
+                else:
+                    replay, sources = self._with_reports(replay, timing, self._reports)
             replayer.run_model(replay)
-        return Scored(replay, sources, positives, weights, timing and timing.times)
+        return Scored(replay, sources, positives, weights, timing and timing.times, timing and timing.is_lost)
 
     def _prices_of(self, batch: Batch, cost: Cost) -> np.ndarray:
         require_columns(batch, cost.features)
@@ -103,6 +122,23 @@ class Player:
             self._waiting.append(_Waiting(replay, left, due[left]))
         return replay, sources
 
+    def _with_reports(self, new: Replay, timing: Timing, reports: ReportSchedule) -> tuple[Replay, list[Any]]:
+        start = self._young[-1].stop if self._young else 0
+        self._young = [young for young in self._young if young.stop > reports.n_final]
+        steps = reports.steps_for(timing, new.positives, new.weights)
+        rows, steps.rows = np.unique(steps.rows, return_inverse=True)
+        sources = [
+            (young.replay, own - young.offset)
+            for young in self._young
+            if len(own := rows[np.searchsorted(rows, young.start) : np.searchsorted(rows, young.stop)])
+        ]
+        replay = self._gathered(sources, new)
+        first = len(replay.positives) - len(new.positives)
+        replay.times = np.concatenate([np.zeros(first), new.times])  # type: ignore[arg-type]
+        replay.steps = steps
+        self._young.append(_Young(replay, start, start + len(new.positives), start - first))
+        return replay, sources
+
     def _take_due(self, now: float) -> tuple[list[tuple[Replay, np.ndarray]], list[np.ndarray]]:
         sources = []
         dues = []
@@ -125,6 +161,7 @@ class Player:
         replay = scored.replay
         _carry(scored.sources, replay, by_rule=True)
         ends = np.flatnonzero(replay.steps.that(SERVE))[np.array(stops) - 1] + 1
+        ends[-1] = len(replay)
         row = step = 0
         for stop, end in zip(stops, ends, strict=True):
             self._replayer.run_rule(replay, step, end)
@@ -135,6 +172,7 @@ class Player:
             waiting.is_played |= waiting.replay is replay
 
     def finish(self) -> None:
+        """Learn the labels that are on their way. A row that awaits a report is too young to be negative."""
         sources, dues = self._take_due(np.inf)
         if sources:
             replay = self._gathered(sources)

@@ -94,6 +94,8 @@ class Recorder:
             if prices is not None:
                 tally[:, 4] = np.bincount(spans // 4, prices[cell, np.arange(count)], len(stops))
         self._count_bands(scored)
+        if scored.is_lost is not None:
+            self._timetable.note_untimed(scored.is_lost, scored.positives)
         for stop, cells in zip(stops, by_span.swapaxes(0, 1), strict=True):
             self._cells = self._cells_at[first + stop] = self._cells + cells
         self._summary.add(scores, scored.positives, scored.weights)
@@ -121,6 +123,7 @@ class Recorder:
         if self._n == 0:
             raise ValueError("the data is empty: there is nothing to evaluate")
         self.player.finish()
+        self._timetable.warn_of_one_class()
         self._points[self._n] = self._points[self._n]._replace(threshold=self._model.threshold)
         learned, fixed, retuned = self._cells
         best, curve = self._hindsight()

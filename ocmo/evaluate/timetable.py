@@ -10,7 +10,11 @@ import numpy as np
 
 from ocmo.common.checks import RowError, integer, optional
 from ocmo.common.times import DURATION, parse_times
+from ocmo.engine.horizon import WAIT
 from ocmo.evaluate._queue import Queue
+
+# With so many times more negatives lost than heard of, it is a stream of reports.
+_FAR_MORE = 10
 
 
 class Timing(NamedTuple):
@@ -24,6 +28,8 @@ class Timing(NamedTuple):
     due: np.ndarray
     times: np.ndarray | None
     is_lost: np.ndarray
+    clock: np.ndarray | None = None  # Under a window: the time by the clock, and that of each label.
+    known: np.ndarray | None = None
 
 
 class Timetable:
@@ -36,7 +42,9 @@ class Timetable:
         label_time: Any = None,
         window: Any = None,
         missing: Any = None,
+        wait: bool | str = "auto",
     ) -> None:
+        self.wait = WAIT.check("progressive: wait", wait)
         self._delay = integer(0).check("progressive: delay", delay)
         self._window = optional(DURATION).check("progressive: window", window)
         self._time = time
@@ -60,6 +68,27 @@ class Timetable:
         self._last_time = -np.inf
         self._is_in_order = True
         self._longest_delay = 0.0
+        self._n_rows_by_fate = np.zeros(4, int)
+
+    @property
+    def report_window(self) -> float | None:
+        """The window, if labels have times of their own. Without those it is how late each one is."""
+        return None if self._label_time is None else self._window
+
+    def note_untimed(self, is_lost: np.ndarray, positives: np.ndarray) -> None:
+        """Count rows whose label never comes, to tell if that is the fate of a whole class."""
+        if self._label_time is not None and self.missing is None:
+            self._n_rows_by_fate += np.bincount(2 * is_lost + positives, minlength=4)
+
+    def warn_of_one_class(self) -> None:
+        heard_negatives, heard_positives, lost_negatives, _ = self._n_rows_by_fate.tolist()
+        if heard_positives and lost_negatives > _FAR_MORE * heard_negatives:
+            warnings.warn(
+                f"hardly any negative has a time in {self._label_time!r}, so the model has learned little "
+                "but positives. If silence means negative, say so with --window and --missing (in Python, "
+                "window= and missing=False)",
+                stacklevel=4,
+            )
 
     def timing(self, cells: Mapping[Hashable, Any], is_blank: np.ndarray) -> Timing | None:
         """For the next rows, given their cells of `columns`. None if there is nothing to say."""
@@ -91,7 +120,11 @@ class Timetable:
             return Timing(np.maximum.accumulate(now), known, times, by_row.is_lost | np.isnan(known))
         now, n_due = self._queue.advance(times, self._window)
         is_in_time = known <= np.maximum(now, times) + self._window
-        return Timing(n_due, by_row.now + 0.5, times, by_row.is_lost | ~is_in_time)
+        is_lost = by_row.is_lost | ~is_in_time
+        if self.wait is False:
+            due = np.where(is_lost, np.maximum(now, times) + self._window, known)
+            return Timing(np.maximum.accumulate(now), due, times, is_lost)
+        return Timing(n_due, by_row.now + 0.5, times, is_lost, now, known)
 
     def _read(self, name: Hashable, cells: Mapping[Hashable, Any]) -> np.ndarray:
         try:

@@ -37,6 +37,7 @@ def progressive(
     label_time: Hashable | None = None,
     window: Any = None,
     missing: Any = None,
+    wait: bool | str = "auto",
     progress: bool | None = None,
 ) -> Any:
     """Decide on each event, then learn it, in one pass and bounded memory. The model ends up trained.
@@ -66,6 +67,10 @@ def progressive(
     window, missing
         As in a `LabelJoiner`: each event is learned once this long has passed, as `missing` if its
         label had not come by then, or not at all if that is None. The report counts the true labels.
+    wait
+        As in a `LabelJoiner`. With `label_time`, `window` and `missing=False`, "auto" uses each report as it
+        comes, and rows that are still young at the end are not taken for negatives. With True every event
+        waits for its window, and with False for its label alone.
     progress
         Whether to show a bar. By default only on a terminal.
 
@@ -79,7 +84,7 @@ def progressive(
     """
     several = isinstance(model, Mapping | list | tuple)
     models = _by_name(model if several else [model])
-    timetable = Timetable(delay, time, label_time, window, missing)
+    timetable = Timetable(delay, time, label_time, window, missing, wait)
     chunks, total = as_chunks(data, target, timetable, any_reads_times(models), classes_of(models, metric))
     with contextlib.closing(chunks):
         reports = validate(

@@ -45,7 +45,7 @@ STATE = record_type(
     [("positives", "f8", (_N_MEMORIES,)), ("weights", "f8", (_N_MEMORIES,))],
 )
 # Beside the actions of a step: read an event's figures. `SERVE` counts the event.
-LOOK = 128
+LOOK = 256
 
 
 @step

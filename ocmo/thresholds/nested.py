@@ -11,6 +11,7 @@ import numpy as np
 
 from ocmo.base import Request, Rule, Served
 from ocmo.base.calls import is_overridden
+from ocmo.base.maturity import Maturity, Report
 from ocmo.base.scorer import ScoreCounts
 from ocmo.base.served import Event
 
@@ -103,6 +104,18 @@ class NestedRule(Rule):
 
     def learn(self, score: float, positive: bool, w: float, served: Served) -> None:
         """The parts have learned already."""
+
+    def await_report(self, request: Request, served: Served) -> None:
+        for share in self._shares(request, served):
+            share.part.await_report(share.request, share.served)
+
+    def hear_report(self, request: Request, served: Served, report: Report) -> None:
+        for share in self._shares(request, served):
+            share.part.hear_report(share.request, share.served, report)
+
+    def follow_maturity(self, maturity: Maturity) -> None:
+        for part in self.parts:
+            part.follow_maturity(maturity)
 
     def money_spent(self) -> float | None:
         return next((part.money_spent() for part in self.parts), None)
