@@ -118,6 +118,10 @@ class Scorer(Stateful, base.MiniBatchClassifier):
         """A typical event's log odds, and what each feature adds. `memo` is None or from `serve`."""
         raise NoReasons(f"{self} cannot give reasons: Logistic, Network and Boosted can")
 
+    def history_figures(self, x: Any, memo: Any) -> dict[str, float]:
+        """The values of those `contributions` that come from history, as counts, days or multiples."""
+        return {}
+
     def knows(self, key: Hashable) -> bool | None:
         """Whether a number has been learned under this name, or None if there is no telling."""
         return None

@@ -152,6 +152,9 @@ class ScorerWrapper(Standalone):
         stretch = (end - start) / distance if abs(distance) > _NO_DISTANCE else 1.0
         return start, {name: stretch * size for name, size in parts.items()}
 
+    def history_figures(self, x: Any, memo: Any) -> dict[str, float]:
+        return self._inner.history_figures(x, self._inner_memo(memo))
+
     def settle_down(self) -> ScoreCounts | None:
         found = self._inner.settle_down()
         return None if found is None else (self.convert(found[0]), found[1])

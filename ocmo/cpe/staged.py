@@ -61,6 +61,10 @@ class Staged(ScorerWrapper, Learner):
         seen = self._stage.recall(x, memo, None)
         return self._inner.contributions(seen.event, seen.inner_memo)
 
+    def history_figures(self, x: Any, memo: Any) -> dict[str, float]:
+        seen = self._stage.recall(x, memo, None)
+        return self._inner.history_figures(seen.event, seen.inner_memo)
+
     def score_rows(self, batch: Batch) -> np.ndarray:
         return self._inner.score_rows(self._stage.replay(Replay.unlabelled(batch), only_looks=True))
 
