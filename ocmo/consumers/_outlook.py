@@ -9,7 +9,7 @@ from ocmo.base.confusion import ratio
 from ocmo.base.maturity import DelayCurve, Report
 
 # Small, since a consumer saves these curves at each commit.
-_SIZE = 192
+_SIZE = 64
 # The delay curve is given as the ages by which these shares of the labels come.
 _SHARES = (0.1, 0.25, 0.5, 0.75, 0.9, 0.99)
 # Blocks are the likeliest positives. So they get no reports if, of at least this many mature ones, a smaller
@@ -35,9 +35,11 @@ class Outlook:
 
     def review(self, now: float) -> dict[str, str | None]:
         """Each kind of trouble that has been looked for, in words if it is there."""
-        self.feed.update(now)
+        if self.feed.n_events:
+            self.feed.update(now)
         for curve in self._curves.values():
-            curve.tidy(now)
+            if curve.n_events:
+                curve.tidy(now)
         return {"feed": self._feed_trouble(), "blocks": self._block_trouble(now)}
 
     def _feed_trouble(self) -> str | None:

@@ -61,12 +61,14 @@ class Horizon:
 
     def advance(self, now: float) -> Maturity:
         """The maturity as of now. Call it when `is_due`."""
-        is_stale = self._n_events >= self._next_measure or now >= self._next_time or self.curve.has_stopped
-        if self.maturity is None or is_stale:
+        curve = self.curve
+        is_stale = self._n_events >= self._next_measure or now >= self._next_time
+        has_changed = curve.overdue == 0 if curve.is_doubtful else curve.seems_quiet
+        if self.maturity is None or is_stale or has_changed:
             self.maturity = self.curve.update(now)
             self._next_measure = self._n_events + min(int(_GROWTH * self._n_events), _LONGEST_PAUSE)
             self._next_time = math.nextafter(now + _PERIOD_SHARE * self.curve.window, math.inf)
-        else:
+        elif not curve.is_doubtful:
             self.maturity = self.maturity._replace(now=now)
         self._next_event = self._n_events + PERIOD
         return self.maturity

@@ -149,7 +149,7 @@ def test_late_labels_take_one_path_by_hand_in_progressive_and_in_a_joiner(build)
     labels = [kept.label for kept in served]
     assert tuple(by_hand.confusion) == counts(Y, labels)
 
-    joiner = LabelJoiner(build(), 19, missing=False)
+    joiner = LabelJoiner(build(), 19, missing=False, wait=True)
     for row, (x, y) in enumerate(EVENTS):
         assert joiner.decide(row, x, row).label == labels[row]
         joiner.label(row, y, row)

@@ -8,16 +8,18 @@ from hypothesis import strategies as st
 from ocmo.base.maturity import DelayCurve, Report
 
 
-def fed(since, delays, now, window, size=1024):
+def fed(since, delays, now, window, size=128, tidy_every=10**9):
     curve = DelayCurve(window, size)
-    for place in np.argsort(since + delays):
-        if since[place] + delays[place] <= now:
-            curve.add_report(Report(since[place], since[place] + delays[place], 1.0))
+    for count, place in enumerate(np.argsort(since + delays), 1):
+        if (at := since[place] + delays[place]) <= now:
+            curve.add_report(Report(since[place], at, 1.0))
+            if count % tidy_every == 0:
+                curve.tidy(at)
     return curve
 
 
 def chain_ladder(since, delays, now, edges):
-    """The slow twin: each bin's share of what has come by its end, among the events that have lived through it."""
+    """The slow twin: each bin's share of what has come by its end, among events that lived through it."""
     shares = [1.0]
     for start, end in zip(edges[-2:0:-1], edges[:1:-1], strict=True):
         ages = [
@@ -36,15 +38,15 @@ def test_the_curve_is_a_chain_ladder(seed, n, now):
 
 
 @pytest.mark.parametrize("window", [60, 6000])
-@pytest.mark.parametrize("size", [192, 1024])
+@pytest.mark.parametrize("size", [64, 128])
 def test_young_events_do_not_shorten_it(window, size):
     rng = np.random.default_rng(0)
     since = 70 * rng.random(30_000) ** 0.3  # A stream that grows, so that most events are young.
     delays = rng.uniform(0, 40, len(since))
-    curve = fed(since, delays, 70, window, size)
+    curve = fed(since, delays, 70, window, size, tidy_every=40)
     assert np.median(delays[since + delays <= 70]) < 12
     assert curve.update(70).age_at(0.5) == pytest.approx(20, rel=0.2)
-    assert len(curve.export()["young"]) <= 2 * size
+    assert curve.export()["n_cohorts"] <= size
 
 
 def run(report_times, n=3000):
@@ -57,7 +59,9 @@ def run(report_times, n=3000):
             curve.add_report(report)
             coming.remove(report)
         if at % 20 == 0:
-            stops.append(curve.update(at).now < at)
+            maturity = curve.update(at)
+            assert maturity.now < at or not curve.has_stopped
+            stops.append(curve.has_stopped)
     return np.array(stops)
 
 

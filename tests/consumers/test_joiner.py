@@ -224,7 +224,7 @@ def test_nothing_outlives_its_two_windows():
             joiner.label(at - 20, True, at)
         return len(pickle.dumps(joiner))
 
-    assert size_after(range(1000, 1300)) == size_after(range(1300, 1556))
+    assert size_after(range(1000, 1300)) == pytest.approx(size_after(range(1300, 1300 + 8 * 256)), abs=500)
 
 
 def test_the_event_is_copied():

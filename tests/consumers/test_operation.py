@@ -56,7 +56,7 @@ def test_a_calm_stream_has_recent_figures_and_no_trouble(caplog):
     ],
 )
 def test_a_shift_is_in_the_status_and_is_logged_once(model, change, words, caplog, recwarn):
-    joiner = LabelJoiner(ocmo.ThresholdClassifier(model.clone()), 1000, False)
+    joiner = LabelJoiner(ocmo.ThresholdClassifier(model.clone()), 1000, False, wait=True)
     feed(joiner, EVENTS[:6000])
     feed(joiner, [(change(x), y) for x, y in EVENTS[6000:6700]], 6000)
     assert words in pickle.loads(pickle.dumps(joiner)).stats()["status"]

@@ -61,14 +61,14 @@ def test_it_equals_a_replay_by_hand(template, metric):
 @pytest.mark.parametrize("missing", [None, False])
 def test_with_a_window_it_equals_a_joiner(missing):
     frame, window, model = table(), pd.Timedelta("40h"), ocmo.ThresholdClassifier()
-    joiner, alerts = LabelJoiner(model.clone(), window, missing), []
+    joiner, alerts = LabelJoiner(model.clone(), window, missing, wait=True), []
     for at, is_label, row, x, y in calls(frame):
         if is_label:
             joiner.label(row, y, at)
         else:
             alerts.append(joiner.decide(row, x, at).label)
     joiner.flush()
-    report = progressive(model, frame, **TIMING, window=window, missing=missing)
+    report = progressive(model, frame, **TIMING, window=window, missing=missing, wait=True)
     assert tuple(report.confusion) == counts(frame["y"], alerts)
     assert state_of(model.rule) == state_of(joiner.model.rule)
 
