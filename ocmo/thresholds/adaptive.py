@@ -1,22 +1,29 @@
 from __future__ import annotations
 
+import contextlib
+import copy
 import math
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ocmo._kernels.records import doubles, field_names
-from ocmo.base import Rule
+from ocmo._kernels.records import doubles, export_fields, field_names, restore_fields
+from ocmo.base import Request, Rule, Served
+from ocmo.base.maturity import Maturity, Report
 from ocmo.base.scorer import ScoreCounts
 from ocmo.base.steps import SERVE
 from ocmo.common.checks import Setting, check_weight, number, optional
 from ocmo.metrics import AlertRate, Goal, formulas
 from ocmo.metrics.names import MetricLike
 from ocmo.thresholds import _odds, _sketch
-from ocmo.thresholds._experts import EXPERTS, follow_metric, remember
+from ocmo.thresholds._experts import EXPERTS, remember
 from ocmo.thresholds._kernels import NO_MEMO, RuleKernels
 from ocmo.thresholds._lateness import LATENESS
-from ocmo.thresholds._steering import ACCOUNT, hold_goal
+from ocmo.thresholds._lease import LEASE, LEASE_LABELS, learn_for_goal, learn_for_metric
+from ocmo.thresholds._steering import ACCOUNT
+from ocmo.thresholds._young import Estimate, YoungOutcomes
+from ocmo.thresholds._young_cuts import cut_for_metric, thresholds_of
 from ocmo.thresholds.compiled import CompiledRule
 from ocmo.thresholds.fixed import Fixed, best_cut
 
@@ -25,12 +32,15 @@ _FEW_POSITIVES = 20
 # The curve comes from the shortest memory that holds about this many positives.
 _CURVE_POSITIVES = 500
 _FEWEST_STEADY_EVENTS = 1000
+# Reports steer once there are as many as the positives that the kernel has learned, within these bounds.
+_FEWEST_REPORTS = 5
+_ENOUGH_REPORTS = 30
 
 # One state, but two sets of kernels, so that a process compiles only the half that it uses.
 _LEARNED = [*doubles("unlabelled", "wanted"), *LATENESS, *EXPERTS, *ACCOUNT, *_sketch.SKETCH]
-_BOUNDS = doubles("min_threshold", "max_threshold")
-_FOR_METRICS = RuleKernels("adaptive_metric", follow_metric, _LEARNED, _BOUNDS, remember)
-_FOR_GOALS = RuleKernels("adaptive_goal", hold_goal, _LEARNED, _BOUNDS, remember)
+_SET_FROM_OUTSIDE = [*doubles("min_threshold", "max_threshold"), *LEASE]
+_FOR_METRICS = RuleKernels("adaptive_metric", learn_for_metric, _LEARNED, _SET_FROM_OUTSIDE, remember)
+_FOR_GOALS = RuleKernels("adaptive_goal", learn_for_goal, _LEARNED, _SET_FROM_OUTSIDE, remember)
 
 
 class Curve(NamedTuple):
@@ -72,8 +82,10 @@ class Adaptive(CompiledRule):
     """
 
     state_version = 3
-    transient = ("_has_goal",)
+    transient = ("_has_goal", "_young", "_is_young_shared")
     _has_goal = False
+    _young: YoungOutcomes | None = None
+    _is_young_shared = False  # With a block that may have to put it back.
     needs_probabilities = False
     _takes_goals = True
     min_threshold = Setting(optional(number()))
@@ -116,7 +128,41 @@ class Adaptive(CompiledRule):
         if low > high:
             raise ValueError(f"Adaptive: min_threshold must not exceed max_threshold, got {low} and {high}")
         self._set(min_threshold=low, max_threshold=high)
-        self._set(threshold=np.clip(self._get("wanted"), low, high))
+        self._set(
+            threshold=np.clip(self._get("leased_cut" if self._get("lease") > 0 else "wanted"), low, high)
+        )
+
+    def _young_to_change(self) -> YoungOutcomes:
+        if self._young is None or self._is_young_shared:
+            self._young = copy.deepcopy(self._young) or YoungOutcomes()
+            self._is_young_shared = False
+        return self._young
+
+    def await_report(self, request: Request, served: Served) -> None:
+        if not self._observes and request.at is not None and request.w > 0:
+            self._young_to_change().add_event(request.score, request.at, request.w, served.alert)
+
+    def hear_report(self, request: Request, served: Served, report: Report) -> None:
+        if self._young is not None:
+            self._young_to_change().add_report(request.score, report, bool(served.alert))
+
+    def follow_maturity(self, maturity: Maturity) -> None:
+        if self._young is None:
+            return
+        young = self._young_to_change()
+        estimate = young.follow(maturity)
+        if estimate is not None and not self._has_goal:
+            self._steer(young, estimate)
+        if self._get("lease") > 0:
+            self._set(lease=LEASE_LABELS, leased_at=self._get("labels_seen"))
+
+    def _steer(self, young: YoungOutcomes, estimate: Estimate) -> None:
+        if young.n_reports < min(max(self._get("positives"), _FEWEST_REPORTS), _ENOUGH_REPORTS):
+            return
+        cut = cut_for_metric(self.metric, estimate, young.n_reports)
+        threshold = thresholds_of(estimate, self.unbounded)[cut]
+        bounded = min(max(threshold, self._get("min_threshold")), self._get("max_threshold"))
+        self._set(lease=LEASE_LABELS, leased_cut=threshold, threshold=bounded)
 
     def observe(self, score: float, w: float = 1.0) -> None:
         """Learn from a score that has no label, in place of `update`. Only `AlertRate` can.
@@ -187,6 +233,33 @@ class Adaptive(CompiledRule):
 
     def label_lag(self) -> int:
         return round(min(max(self._get("lag"), 0), 1e9))
+
+    @contextlib.contextmanager
+    def undone_on_error(self) -> Iterator[None]:
+        """The young outcomes are large and most blocks leave them alone, so the first change copies them."""
+        young = self._young
+        was_shared = self._is_young_shared
+        self._is_young_shared = True
+        try:
+            with super().undone_on_error():
+                yield
+        except BaseException:
+            self._young = young
+            raise
+        finally:
+            self._is_young_shared = was_shared and self._young is young
+
+    def export_state(self) -> dict[str, Any]:
+        learned = super().export_state()
+        if self._young is not None:
+            learned["young"] = {**self._young.export(), **export_fields(self._states, field_names(LEASE))}
+        return learned
+
+    def restore_state(self, learned: Mapping[str, Any]) -> None:
+        young = learned.get("young")
+        self._young = None if young is None else YoungOutcomes.restored(young)
+        restore_fields(self._states, field_names(LEASE), young or dict.fromkeys(field_names(LEASE), 0))
+        super().restore_state(learned)
 
     @staticmethod
     def upgrade_state(state: dict[str, Any], version: int) -> None:
