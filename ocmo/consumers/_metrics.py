@@ -22,7 +22,7 @@ _LOSSES = {
     "unmatched_labels": "Labels whose event never came.",
     "late_labels": "Labels that came after the window.",
 }
-_TROUBLES = ("input", "scores", "labels")
+_TROUBLES = ("input", "scores", "labels", "feed", "blocks")
 _SECONDS = (2e-5, 5e-5, 1e-4, 2.5e-4, 5e-4, 1e-3, 2.5e-3, 1e-2, 0.1, 1.0)
 
 

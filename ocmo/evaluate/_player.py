@@ -134,7 +134,7 @@ class Player:
         ]
         replay = self._gathered(sources, new)
         first = len(replay.positives) - len(new.positives)
-        replay.times = np.concatenate([np.zeros(first), new.times])  # type: ignore[arg-type]
+        replay.times = np.concatenate([np.zeros(first), new.times])
         replay.steps = steps
         self._young.append(_Young(replay, start, start + len(new.positives), start - first))
         return replay, sources

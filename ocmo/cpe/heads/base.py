@@ -74,7 +74,7 @@ class Heads(Scorer):
     def replay(self, replay: Replay) -> None:
         events = list(replay.rows.events())
         memos = replay.memo("model")
-        for row, actions, truth, weight in replay.steps:
+        for row, actions, truth, weight, _ in replay.steps:
             if actions & SERVE:
                 scores, memos[row] = self.serve(events[row], replay.time_of(row), {})
                 put_scores(replay, slice(row, row + 1), np.asarray(scores)[None])
