@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Iterable, Mapping
+import math
+from collections.abc import Mapping
+from typing import NamedTuple
 
 # Events between two reviews, and between two looks at an event's features. Memories are counted in these.
 REVIEW_PERIOD = 128
@@ -17,19 +19,54 @@ _HALF_LIFE, _LABEL_MEMORY = 2_000, 100  # In events learned, and in labels.
 _MOSTLY_UNKNOWN = 0.8
 _MORE_UNKNOWN = 0.25
 _FACTOR = 5  # By which the spread of the scores or the rate of alerts must change.
+_LOWER_HALF_FACTOR = 2  # By which the spread below the median must change along with the whole.
 _FEWEST_ALERTS = 30
 _FEWEST_LOST = 20
 _YOUNG = 500  # Until a model has learned this many events, its scores move by themselves.
+# A model that learns from this stream goes on sharpening, by about as much each time that its age doubles.
+_USUAL_SHARE_OF_AGE = 1 / 3  # So its usual scores are those of this last part of its life.
+_LEARNING_MOVE = 0.5  # In log odds: how far a few labels move all of its scores.
+_LEARNING_SPREAD = 0.05  # Likewise, how far they spread scores that were all alike.
+_LEARNING_STRETCH = 0.2  # By this share of themselves, one surprising label can stretch its log odds.
+_LOG_ODDS_FACTOR = 3  # In place of `_FACTOR`, since a spread changes less in log odds.
+_EXTREME = 2.0**-53  # Nearer to 0 or 1 than this, a probability's log odds say nothing more.
+# The rule moves the rate of alerts too. It is the scores' doing if their 90th percentile has moved with it.
+_TELLING_MOVE = 0.15  # As a share of their usual spread.
 LOOKS_LIKE_MILLISECONDS = 1e11  # In seconds, the year 5138.
 
 
-def _towards(means: list[float], values: Iterable[float], rate: float) -> list[float]:
-    return [mean + rate * (value - mean) for mean, value in zip(means, values, strict=True)]
+class Figures(NamedTuple):
+    """The scores' 10th, 50th and 90th percentile, and the rate of alerts."""
+
+    low: float
+    middle: float
+    high: float
+    rate: float
+
+    @property
+    def spread(self) -> float:
+        return self.high - self.low
+
+    @property
+    def are_probabilities(self) -> bool:
+        return self.low >= 0 and self.high <= 1
+
+    def in_log_odds(self) -> Figures:
+        chances = (min(max(score, _EXTREME), 1 - _EXTREME) for score in (self.low, self.middle, self.high))
+        low, middle, high = (math.log(chance / (1 - chance)) for chance in chances)
+        return Figures(low, middle, high, self.rate)
+
+    def in_probabilities(self) -> Figures:
+        low, middle, high = (1 / (1 + math.exp(-margin)) for margin in (self.low, self.middle, self.high))
+        return Figures(low, middle, high, self.rate)
+
+    def towards(self, other: Figures, share: float) -> Figures:
+        return Figures(*(own + share * (new - own) for own, new in zip(self, other, strict=True)))
 
 
 @dataclasses.dataclass(slots=True)
 class Monitor:
-    """`recent` and `usual` are the scores' 10th, 50th and 90th percentile, and the rate of alerts."""
+    """`recent` and `usual` are `Figures`, as the plain lists that are saved."""
 
     scores: list[float] = dataclasses.field(default_factory=list)
     reviews: int = 0
@@ -76,7 +113,7 @@ class Monitor:
         found = {"labels": self._review_labels(totals)}
         if len(self.scores) >= REVIEW_PERIOD:
             if is_trained or totals["learned"] >= _YOUNG:
-                found["scores"] = self._review_scores(totals, is_overruled)
+                found["scores"] = self._review_scores(totals, is_trained, is_overruled)
             self.scores = []
         self.cells = self.recent_cells(totals)
         self.last = dict(totals)
@@ -97,26 +134,60 @@ class Monitor:
             "in the unit of the window"
         )
 
-    def _review_scores(self, totals: Mapping[str, float], is_overruled: bool) -> str | None:
+    def _review_scores(self, totals: Mapping[str, float], is_trained: bool, is_overruled: bool) -> str | None:
+        recent = Figures(*self.recent)
+        usual = Figures(*self.usual)
         ranked = sorted(self.scores)
+        low, middle, high = (ranked[len(ranked) * tenths // 10] for tenths in (1, 5, 9))
         alerts, events = self._since_review(totals, "alerts", "events")
-        now = [*(ranked[len(ranked) * tenths // 10] for tenths in (1, 5, 9)), alerts / max(events, 1)]
-        now[3] = self.usual[3] if is_overruled else now[3]
+        now = Figures(low, middle, high, usual.rate if is_overruled else alerts / max(events, 1))
         self.reviews += 1
-        self.recent = _towards(self.recent, now, 1 / min(self.reviews, _RECENT_REVIEWS))
-        self.usual = _towards(self.usual, now, 1 / min(self.reviews, _USUAL_REVIEWS))
-        low, middle, high, rate = self.recent
-        usual_low, usual_middle, usual_high, usual_rate = self.usual
+        is_sharpening = not is_trained and all(figures.are_probabilities for figures in (now, recent, usual))
+        if is_sharpening:
+            now, recent, usual = (figures.in_log_odds() for figures in (now, recent, usual))
+        usual_reviews: float = self.reviews
+        # A leap is no sharpening, and must not become usual before it is seen.
+        if is_sharpening and (self.reviews < _FEWEST_REVIEWS or not _have_moved(now, usual, is_sharpening)):
+            usual_reviews = max(self.reviews * _USUAL_SHARE_OF_AGE, 1)
+        recent = recent.towards(now, 1 / min(self.reviews, _RECENT_REVIEWS))
+        usual = usual.towards(now, 1 / min(usual_reviews, _USUAL_REVIEWS))
+        have_moved = _have_moved(recent, usual, is_sharpening)
+        alerts_have_moved = _alerts_have_moved(recent, usual)
+        if is_sharpening:
+            recent = recent.in_probabilities()
+            usual = usual.in_probabilities()
+        self.recent = list(recent)
+        self.usual = list(usual)
         if self.reviews < _FEWEST_REVIEWS:
             return None
-        spreads = sorted([high - low, usual_high - usual_low])
-        slack = 1e-9 * abs(middle)
-        if not usual_low - slack <= middle <= usual_high + slack or _FACTOR * spreads[0] + slack < spreads[1]:
+        if have_moved:
             return (
-                f"the scores have shifted: most now lie from {low:.3g} to {high:.3g}, and used to from "
-                f"{usual_low:.3g} to {usual_high:.3g}, around {usual_middle:.3g}"
+                f"the scores have shifted: most now lie from {recent.low:.3g} to {recent.high:.3g}, and used "
+                f"to from {usual.low:.3g} to {usual.high:.3g}, around {usual.middle:.3g}"
             )
-        lower, higher = sorted([rate, usual_rate])
-        if _FACTOR * lower < higher and higher * REVIEW_PERIOD * 2 * _RECENT_REVIEWS > _FEWEST_ALERTS:
-            return f"the scores have shifted: {rate:.1%} get an alert, and {usual_rate:.1%} used to"
+        if alerts_have_moved:
+            return f"the scores have shifted: {recent.rate:.1%} get an alert, and {usual.rate:.1%} used to"
         return None
+
+
+def _have_moved(recent: Figures, usual: Figures, is_sharpening: bool) -> bool:
+    rounding = 1e-9 * abs(recent.middle)
+    nearest = min(max(recent.middle, usual.low), usual.high)
+    slack = _LEARNING_MOVE + _LEARNING_STRETCH * abs(nearest) if is_sharpening else rounding
+    if abs(recent.middle - nearest) > slack:
+        return True
+    narrower, wider = sorted([recent.spread, usual.spread])
+    limit = _LOG_ODDS_FACTOR * narrower + _LEARNING_SPREAD if is_sharpening else _FACTOR * narrower + rounding
+    if not wider > limit:
+        return False
+    # Where a tenth of the events score far above the rest, the 90th percentile leaps to and fro by itself.
+    narrower, wider = sorted([recent.middle - recent.low, usual.middle - usual.low])
+    return _LOWER_HALF_FACTOR * narrower <= wider
+
+
+def _alerts_have_moved(recent: Figures, usual: Figures) -> bool:
+    lower, higher = sorted([recent.rate, usual.rate])
+    if not (_FACTOR * lower < higher and higher * REVIEW_PERIOD * 2 * _RECENT_REVIEWS > _FEWEST_ALERTS):
+        return False
+    move = recent.high - usual.high if recent.rate > usual.rate else usual.high - recent.high
+    return move > _TELLING_MOVE * usual.spread
