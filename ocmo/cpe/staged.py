@@ -8,6 +8,7 @@ import numpy as np
 from river import base
 
 from ocmo.base import Scorer, ScorerWrapper
+from ocmo.base.maturity import Maturity, Report
 from ocmo.base.rows.batches import Batch
 from ocmo.base.served import Replay
 from ocmo.base.stage import Stage
@@ -26,6 +27,14 @@ class Staged(ScorerWrapper, Learner):
     def __init__(self, model: base.Estimator, stage: Stage, pos_label: Any = None) -> None:
         super().__init__(model, pos_label=pos_label)
         self._stage = stage
+
+    @property
+    def vectorised(self) -> bool:  # type: ignore[override]
+        return self._stage.vectorised and self._inner.vectorised
+
+    @property
+    def hears_reports(self) -> bool:  # type: ignore[override]
+        return self._stage.hears_reports or self._inner.hears_reports
 
     def knows(self, key: Hashable) -> bool:
         return bool(self._inner.knows(key))
@@ -57,18 +66,40 @@ class Staged(ScorerWrapper, Learner):
 
     teach = _teach
 
+    def await_report(self, x: Any, memo: Any, since: float, w: float) -> None:
+        if self._inner.hears_reports:
+            seen = self._stage.recall(x, memo, None)
+            self._inner.await_report(seen.event, seen.inner_memo, since, w)
+        self._stage.await_report(x, memo)
+
+    def hear_report(self, x: Any, memo: Any, report: Report) -> None:
+        if self._inner.hears_reports:
+            seen = self._stage.recall(x, memo, None)
+            self._inner.hear_report(seen.event, seen.inner_memo, report)
+        self._stage.hear_report(x, report)
+
+    def follow_maturity(self, maturity: Maturity) -> None:
+        self._inner.follow_maturity(maturity)
+        self._stage.follow_maturity(maturity)
+
     def contributions(self, x: Any, memo: Any) -> tuple[float, dict[Hashable, float]]:
         seen = self._stage.recall(x, memo, None)
         return self._inner.contributions(seen.event, seen.inner_memo)
 
     def history_figures(self, x: Any, memo: Any) -> dict[str, float]:
         seen = self._stage.recall(x, memo, None)
-        return self._inner.history_figures(seen.event, seen.inner_memo)
+        return seen.readable() | self._inner.history_figures(seen.event, seen.inner_memo)
 
     def score_rows(self, batch: Batch) -> np.ndarray:
+        if not self._stage.vectorised:
+            return Scorer.score_rows(self, batch)
         return self._inner.score_rows(self._stage.replay(Replay.unlabelled(batch), only_looks=True))
 
     def serve_rows(self, batch: Batch, times: np.ndarray | None) -> np.ndarray:
+        if not self._stage.vectorised:
+            replay = Replay.unlabelled(batch, times)
+            Scorer.replay(self, replay)
+            return replay.scores
         return self._inner.serve_rows(self._stage.replay(Replay.unlabelled(batch, times)), times)
 
     def replay(self, replay: Replay) -> None:

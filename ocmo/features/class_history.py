@@ -98,6 +98,10 @@ class ClassSighting(NamedTuple):
     def inner_memo(self) -> Any:
         return self.plain.inner_memo
 
+    def readable(self) -> dict[str, float]:
+        """None are shown, since reasons are for two classes."""
+        return {}
+
     def memo(self, inner: Any) -> dict[str, Any]:
         memo = self.plain.memo(inner)
         if len(self.places):

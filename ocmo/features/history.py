@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import math
 import zlib
-from collections.abc import Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,12 +19,37 @@ from ocmo.base.rows.values import DATED, Moment, as_mapping, plain_value
 from ocmo.base.served import Replay
 from ocmo.base.stage import Stage
 from ocmo.base.steps import SERVE, TELL_HISTORY
+from ocmo.common.times import DAY
 from ocmo.features._entities import ENTITY, FIGURES, LOOK, STATE, advance_many, advance_one
 from ocmo.features.calendar import calendar_features, name_of
 
 ENTITIES = 2**18
 _NUMBERS = frozenset([float, int, bool, type(None), np.float64, np.float32, np.int64, np.int32])
 _PLAIN = _NUMBERS | {str}
+
+
+class Reading(NamedTuple):
+    """How a figure is shown to a person."""
+
+    title: str
+    value: Callable[[float], float]
+
+
+_READINGS = {
+    "rate": Reading("odds of a positive against the stream's", math.exp),
+    "rate of late": Reading("odds of a positive of late against the stream's", math.exp),
+    "rate just now": Reading("odds of a positive just now against the stream's", math.exp),
+    "share": Reading("events in 10,000", math.expm1),
+    "count this day": Reading("rough count this day", math.expm1),
+    "count this hour": Reading("rough count this hour", math.expm1),
+    "since last": Reading("rough days since its last event", lambda figure: math.expm1(figure) / DAY),
+}
+
+
+def title_of(name: str) -> str:
+    """A name for a figure that says what its readable value is. Any other name stays as it is."""
+    source, _, figure = name.rpartition(":")
+    return f"{source}: {_READINGS[figure].title}" if figure in _READINGS else name
 
 
 class Sighting(NamedTuple):
@@ -43,6 +68,17 @@ class Sighting(NamedTuple):
             "at": self.at,
             "history": "" if self.figures is None else self.figures.data.hex(),
             "model": inner,
+        }
+
+    def readable(self) -> dict[str, float]:
+        """The figures with their logarithms undone. They were rounded, so these are rough."""
+        if self.figures is None:
+            return {}
+        keys = (key for key, value in self.event.items() if isinstance(value, str))
+        return {
+            name: _READINGS[figure].value(self.event[name])
+            for key in keys
+            for figure, name in zip(FIGURES, _about(key)[1], strict=True)
         }
 
 
@@ -102,9 +138,13 @@ class History(Stage):
         )
         return Sighting(event, at, identities, figures)
 
+    @staticmethod
+    def has_made(memo: Any) -> bool:
+        return type(memo) is dict and "history" in memo
+
     def recall(self, x: Any, memo: Any, at: float | None) -> Sighting:
         """The event as it was served; or as of now, if there is no memo or another kind of model made it."""
-        if not (type(memo) is dict and "history" in memo):
+        if not self.has_made(memo):
             return self.look(x, at)
         return Sighting(*self.look(x, memo["at"], memo["history"])[:4], True, memo["model"])
 

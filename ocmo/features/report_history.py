@@ -46,6 +46,11 @@ def readable(names: Iterable[str], values: Iterable[float]) -> dict[str, float]:
     }
 
 
+def is_figure(name: Hashable) -> bool:
+    """Whether a feature is named like one of the figures."""
+    return isinstance(name, str) and (AGAINST_USUAL in name or name.rpartition(": ")[2] in FIGURES)
+
+
 @functools.lru_cache(maxsize=256)
 def figure_names(ids: tuple[Hashable, ...], amounts: tuple[Hashable, ...]) -> tuple[str, ...]:
     names: list[str] = []

@@ -70,3 +70,20 @@ def test_rivers_debug_one_prints_them():
 def test_a_model_that_has_none_says_so():
     with pytest.raises(ValueError, match="cannot give reasons"):
         ocmo.ThresholdClassifier(cpe.Pegasos()).explain_one({"a": 1})
+
+
+def test_any_model_names_its_figures_by_their_names_alone():
+    class Own(ocmo.base.Scorer):
+        def contributions(self, x, memo):
+            parts = {"card: reports this week": 0.5, "card: days since its last reported event": -1.0}
+            return 0.0, parts | {"card": 2.0, "card: events this day": 0.0, "shop: events this day": 3.0}
+
+        def history_figures(self, x, memo):
+            return {"card: reports this week": 3.0}
+
+    why = ocmo.ThresholdClassifier(ocmo.base.ScorerWrapper(Own())).explain_one({"card": "a"})
+    assert (why.baseline, why.contributions) == (3.0, {"card": 1.5})
+    assert why.figures == [
+        ("card: days since its last reported event", None, -1.0),
+        ("card: reports this week", 3.0, 0.5),
+    ]
