@@ -12,8 +12,6 @@ from ocmo.base.maturity import DelayCurve, Maturity, Report
 
 # Two samples of one curve seldom differ by more than this over the root of their size (Kolmogorov's test).
 _CHANCE_GAP = 1.6
-# Each curve keeps about this many groups of young reports.
-_SIZE = 256
 # A curve never rests on more reports than about this many, so more are no further evidence.
 _MOST_EVIDENCE = 1000.0
 
@@ -22,7 +20,7 @@ class DelaysByDecision:
     """A delay curve for the rest and one for alerts, pooled towards the common one while few or alike."""
 
     def __init__(self, window: float) -> None:
-        self._curves = [DelayCurve(window, _SIZE), DelayCurve(window, _SIZE)]
+        self._curves = [DelayCurve(window), DelayCurve(window)]
         self._n_reports = np.zeros(2)
         self._total_since = np.zeros(2)
         # What each decision's curve adds to the common one, at that one's ages.
@@ -56,10 +54,16 @@ class DelaysByDecision:
             trust = 1 - (chance_gap / gap) ** 2
             self._departures[:] = [trust * (one.shares - common.shares) for one in own]
 
+    def slowest(self, common: Maturity) -> Maturity:
+        return common._replace(shares=self._shares(common).min(axis=0))
+
     def maturities(self, common: Maturity, times: np.ndarray) -> np.ndarray:
         """For events that came at these times, a column for each decision."""
-        curves = np.clip(common.shares + self._departures, 0.0, 1.0)
-        return np.column_stack([np.interp(common.now - times, common.ages, shares) for shares in curves])
+        ages = common.now - times
+        return np.column_stack([np.interp(ages, common.ages, shares) for shares in self._shares(common)])
+
+    def _shares(self, common: Maturity) -> np.ndarray:
+        return np.maximum.accumulate(np.clip(common.shares + self._departures, 0.0, 1.0), axis=1)
 
     def export(self) -> dict[str, Any]:
         return {

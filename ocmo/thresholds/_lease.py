@@ -10,6 +10,8 @@ from ocmo.thresholds._steering import hold_goal
 
 # `leased_cut` holds for `lease` more labels of events that were decided after `leased_at` labels were seen.
 LEASE: Fields = [("lease", "i8"), ("leased_at", "i8"), *doubles("leased_cut")]
+# For a goal: whether that cut holds it, and the credit that went beyond its cap.
+LEASE += [("leased_in_reach", "i8"), *doubles("forfeited")]
 
 # A joiner renews the lease within 16 decisions, so this many labels mean that the rule has left it.
 LEASE_LABELS = 64

@@ -16,11 +16,14 @@ import numpy as np
 from ocmo._kernels.records import checked_array
 from ocmo.base.confusion import ratio
 from ocmo.base.maturity import DelayCurve, Maturity, Report
-from ocmo.thresholds._cohorts import ALERTED, EVENTS, LEVELS, N_BINS, REPORTS, REST, Cohorts
+from ocmo.thresholds._cohorts import ALERTED, BY_SCORE, EVENTS, LEVELS, N_BINS, REPORTS, REST, Cohorts
 from ocmo.thresholds._delays import DelaysByDecision
 
 # A cohort counts half once the newer ones should have brought this many reports.
-HALF_LIFE = 300.0
+HALF_LIFE = 150.0
+LONG_HALF_LIFE = 600.0
+# Nor sooner than this share of the reports still to come, or all would rest on the very foot of the curve.
+_HALF_LIFE_IN_FLIGHT = 0.25
 # A cohort closes once it should bring this many reports, and spans this share of the usual wait for one.
 _COHORT_REPORTS = 12.0
 _COHORT_SPAN = 1 / 24
@@ -28,7 +31,7 @@ _USUAL_WAIT = 0.8  # The share of the reports that come within it.
 # In a young stream it closes sooner, at this share of all events, since the scores move fastest then.
 _COHORT_GROWTH = 1 / 8
 _SMALLEST_COHORT = 32  # In events.
-_MOST_COHORTS = 192  # They hold over seven half-lives, and eight usual waits.
+_MOST_COHORTS = 192  # They hold several long half-lives, and eight usual waits.
 # Ranks are among enough recent scores to hold this many positives, within bounds.
 _RANKED_POSITIVES = 60.0
 _FEWEST_RANKED = 128
@@ -41,6 +44,15 @@ _MEASURING_GROWTH = 1 / 8
 _MOST_UNMEASURED = 64
 # So many reports of a model with no skill are added, which decide while no real scores have matured.
 _PRIOR_REPORTS = 5.0
+# The delay curve may still be growing while this share of its reports takes over half of the stream's age.
+_NEARLY_ALL = 0.9
+_SETTLED_AGE = 0.5
+# With this many reports, the share of positives is known well enough to act on.
+ENOUGH_REPORTS = 30
+
+# An event that is not filed yet is its score, time, weight and decision, in a flat list.
+_EVENT_SIZE = 4
+_TIME = 1
 
 
 class Estimate(NamedTuple):
@@ -56,6 +68,23 @@ class Estimate(NamedTuple):
     tp: np.ndarray
     fp: np.ndarray
     rate: float  # The share of positives.
+    served: np.ndarray  # The confusion matrix of the real decisions, as far as they have matured.
+    in_flight: float  # The events that have yet to mature.
+    unit: float  # The weight that all of these are counted in.
+
+    def by_bin(self) -> tuple[np.ndarray, np.ndarray]:
+        """The distinct edges, and the negatives and the positives by score below, between and above them."""
+        edges, places = np.unique(self.edges, return_index=True)
+        cuts = np.concatenate([[0], places + 1, [N_BINS]])
+        above = np.column_stack([self.fp[BY_SCORE, cuts], self.tp[BY_SCORE, cuts]])
+        return edges, np.maximum(above[:-1] - above[1:], 0.0)
+
+
+class _Weights(NamedTuple):
+    """What the events of each cohort count for, and its reports by decision."""
+
+    events: np.ndarray
+    reports: np.ndarray
 
 
 @dataclasses.dataclass
@@ -65,7 +94,9 @@ class _Tally:
     reported: float = 0.0  # By weight.
     reported_squares: float = 0.0
     rate: float = 0.0  # The share of positives, as last estimated.
-    latest: float = 0.0  # The time of the latest event.
+    known_rate: float = 0.0  # The same, as it was known before this stream.
+    earliest: float = math.inf  # This and the next are times of events.
+    latest: float = -math.inf
     cohort_opened: float = 0.0  # This and the next are numbers of events.
     next_reading: float = 0.0
     next_measure: float = 0.0  # A number of reports.
@@ -73,14 +104,19 @@ class _Tally:
 
 
 class YoungOutcomes:
-    def __init__(self) -> None:
-        self.maturity = DelayCurve(1.0).maturity(-math.inf)  # Until the first is given.
+    """`known_rate` is the share of positives in earlier labels, or 0."""
+
+    def __init__(self, known_rate: float = 0.0) -> None:
+        self._start(DelayCurve(1.0).maturity(-math.inf), known_rate)
+
+    def _start(self, maturity: Maturity, known_rate: float) -> None:
+        self.maturity = maturity
         self._cohorts = Cohorts()
         self._delays = DelaysByDecision(self.maturity.window)
-        self._tally = _Tally()
-        self._unfiled: list[float] = []  # Of each event in turn: its score, time, weight and decision.
+        self._tally = _Tally(known_rate=known_rate)
+        self._unfiled: list[float] = []
         self._recent = np.zeros((2, 0))  # Scores and their weights.
-        self._shares_above = np.zeros(N_BINS + 1)  # Of those, at the newest cohort's cuts.
+        self._shares_above = np.eye(N_BINS + 1)[0]  # Of those, at the newest cohort's cuts.
         self._retired = np.zeros(4)  # The confusion matrix of the cohorts that were dropped.
 
     @property
@@ -90,6 +126,10 @@ class YoungOutcomes:
     @property
     def n_reports(self) -> int:
         return int(self._tally.n_reports)
+
+    @property
+    def has_known_rate(self) -> bool:
+        return self._tally.known_rate > 0
 
     @property
     def _unit(self) -> float:
@@ -111,19 +151,40 @@ class YoungOutcomes:
             return
         self._cohorts.add_report(score, report.since, report.weight, alert)
         self._delays.add_report(report, alert)
-        if report.since >= self._cohorts.start[0]:
+        if report.since >= self._tally.earliest:
             tally = self._tally
             tally.n_reports += math.copysign(1, report.weight)
             tally.reported += report.weight
             tally.reported_squares += report.weight * abs(report.weight)
 
-    def follow(self, maturity: Maturity) -> Estimate | None:
+    def expect_rate(self, rate: float) -> None:
+        self._tally.known_rate = rate
+
+    def recent_mean(self) -> float:
+        scores, weights = self._recent
+        return ratio(float(scores @ weights), float(weights.sum()))
+
+    def read_again(self) -> None:
+        """Have the next `follow` give an estimate."""
+        self._tally.next_reading = 0.0
+
+    def _is_another_stream(self, maturity: Maturity) -> bool:
+        """Whether the rule has moved to another joiner, to which the pending events will not be reported."""
+        has_gone_back = bool(self._unfiled) and self._unfiled[_TIME - _EVENT_SIZE] < self._tally.latest
+        has_forgotten = maturity.n_reports == 0 and self.maturity.n_reports >= ENOUGH_REPORTS
+        return has_gone_back or has_forgotten or maturity.window != self.maturity.window
+
+    def follow(self, maturity: Maturity, half_life: float = HALF_LIFE) -> Estimate | None:
         """Take the present from `maturity`. Returns a new estimate, if enough has changed for one."""
-        tally = self._tally
-        self.maturity = maturity
-        if maturity.window != self._delays.window:  # The first, or that of another joiner.
+        if self.maturity.now == -math.inf:
             self._delays = DelaysByDecision(maturity.window)
-        if not self._unfiled or tally.n_events + len(self._unfiled) // 4 < tally.next_reading:
+        elif self._is_another_stream(maturity):
+            self._start(
+                maturity, self._tally.rate if self.n_reports >= ENOUGH_REPORTS else self._tally.known_rate
+            )
+        self.maturity = maturity
+        tally = self._tally
+        if not self._unfiled or tally.n_events + len(self._unfiled) // _EVENT_SIZE < tally.next_reading:
             return None
         self._file_events()
         if tally.n_reports >= tally.next_measure:
@@ -134,18 +195,18 @@ class YoungOutcomes:
             self._open_cohort()
             missing = self._missing_from_cohort()
         tally.next_reading = tally.n_events + min(_READING_GROWTH * tally.n_events, _LONGEST_PAUSE, missing)
-        estimate = self.estimate()
-        if estimate is not None:
-            tally.rate = estimate.rate
+        estimate = self.estimate(half_life)
+        tally.rate = estimate.rate
         return estimate
 
     def _file_events(self) -> None:
         if not self._unfiled:
             return
-        scores, times, weights, alerts = np.array(self._unfiled, np.float64).reshape(-1, 4).T
+        scores, times, weights, alerts = np.array(self._unfiled, np.float64).reshape(-1, _EVENT_SIZE).T
         self._unfiled = []
         if not self._cohorts:
             self._cohorts.open(times[0], np.full(len(LEVELS), scores[0]))
+            self._tally.earliest = float(times[0])
         self._cohorts.add_events(scores, times, weights, alerts.astype(np.intp))
         self._tally.n_events += len(scores)
         self._tally.latest = float(times.max())
@@ -167,7 +228,7 @@ class YoungOutcomes:
         size = tally.n_events - tally.cohort_opened
         wanted = _COHORT_GROWTH * tally.n_events
         if tally.rate > 0 and span > 0:
-            for_span = size * _COHORT_SPAN * self.maturity.age_at(_USUAL_WAIT) / span
+            for_span = size * _COHORT_SPAN * self._delays.slowest(self.maturity).age_at(_USUAL_WAIT) / span
             wanted = min(wanted, max(_COHORT_REPORTS / tally.rate, for_span))
         return max(max(wanted, _SMALLEST_COHORT) - size, _SMALLEST_COHORT - self._recent.shape[1])
 
@@ -179,58 +240,68 @@ class YoungOutcomes:
             [[1.0], 1 - below[scores.searchsorted(edges, "right") - 1], [0.0]]
         )
         if len(self._cohorts) >= _MOST_COHORTS:
-            self._retired += self._served_by_cohort()[0]
+            self._retired += self._served_by_cohort(self._weights())[0]
             self._cohorts.drop_oldest(1)
         self._cohorts.open(math.nextafter(self._tally.latest, math.inf), edges)
         self._tally.cohort_opened = self._tally.n_events
 
-    def _weights(self) -> tuple[np.ndarray, np.ndarray]:
-        """What the events of each cohort count for, and its reports by decision.
+    def _weights(self) -> _Weights:
+        """Where alerts are reported sooner, their reports count for less.
 
-        Where alerts are reported sooner their reports count for less, or they would seem to be all the
-        positives there are, and the cut would climb.
+        Otherwise they would seem to be all the positives there are, and the cut would climb.
         """
-        by_decision = self._delays.maturities(self.maturity, self._cohorts.mean_times())
-        slowest = by_decision.min(axis=1, keepdims=True)
-        return slowest[:, 0], np.divide(
-            slowest, by_decision, np.ones_like(by_decision), where=by_decision > 0
-        )
-
-    def estimate(self, half_life: float = HALF_LIFE) -> Estimate | None:
-        """None until there is a report to go by. Changes nothing."""
         cohorts = self._cohorts
-        if not cohorts:
-            return None
-        event_weights, report_weights = self._weights()
-        events = event_weights * cohorts.served.sum(axis=1)
-        reports = (report_weights * cohorts.reports.sum(axis=2)).sum(axis=1)
-        if not (reports.sum() > 0 and events.sum() > 0):
-            return None
+        by_decision = self._delays.maturities(self.maturity, cohorts.mean_times())
+        slowest = by_decision.min(axis=1, keepdims=True)
+        of_reports = np.divide(slowest, by_decision, np.ones_like(by_decision), where=by_decision > 0)
+        of_events = slowest[:, 0]
+        if doubt := self._doubt_of_curve():
+            reported = (of_reports * cohorts.reports.sum(axis=2)).sum()
+            expected = self._tally.known_rate * (of_events @ cohorts.served.sum(axis=1))
+            if 0 < reported < expected:
+                of_events = of_events * (1 - doubt * (1 - reported / expected))
+        return _Weights(of_events, of_reports)
+
+    def _doubt_of_curve(self) -> float:
+        """From 0 to 1: how far too few reports are put down to a stream that is younger than its delays."""
+        age = self.maturity.now - self._tally.earliest
+        if not (self._tally.known_rate and 0 < age < self.maturity.window):
+            return 0.0
+        lateness = self.maturity.age_at(_NEARLY_ALL) / age
+        return min(max(2 * (lateness / _SETTLED_AGE - 1), 0.0), 1.0)
+
+    def estimate(self, half_life: float = HALF_LIFE) -> Estimate:
+        """Changes nothing. It needs `n_events`."""
+        cohorts = self._cohorts
+        unit = self._unit
+        weights = self._weights()
+        sizes = cohorts.served.sum(axis=1) / unit
+        events = weights.events * sizes
+        reports = (weights.reports * cohorts.reports.sum(axis=2)).sum(axis=1) / unit
+        in_flight = float(sizes.sum() - events.sum())
         # By the reports expected, since fading by those that came would favour the cohorts before a lull.
-        newer = events.sum() - events.cumsum()
-        kept = 0.5 ** (newer * (reports.sum() / events.sum() / self._unit / half_life))
-        rate = min(ratio(kept @ reports, kept @ events), 1.0)
-        if rate == 0:
-            return None
-        kept *= cohorts.are_ranked() / self._unit
-        above = cohorts.above(kept * event_weights, kept[:, None] * report_weights)
-        tp = above[:, REPORTS] + _PRIOR_REPORTS * self._shares_above
-        fp = above[:, EVENTS] + _PRIOR_REPORTS / rate * self._shares_above - tp
+        overall_rate = min(ratio(reports.sum(), events.sum()), 1.0)
+        half_life = max(half_life, _HALF_LIFE_IN_FLIGHT * overall_rate * in_flight)
+        kept = 0.5 ** ((events.sum() - events.cumsum()) * overall_rate / half_life)
+        rate = min(ratio(kept @ reports, kept @ events), 1.0) or 1 / (self._tally.n_events + 1)
+        kept *= cohorts.are_ranked()
+        above = cohorts.above(kept * weights.events / unit, kept[:, None] * weights.reports / unit)
+        prior = _PRIOR_REPORTS**2 / (_PRIOR_REPORTS + kept @ reports)
+        tp = above[:, REPORTS] + prior * self._shares_above
+        fp = above[:, EVENTS] + prior / rate * self._shares_above - tp
         # Young cells can hold more reports than mature events, but a lower cut has no fewer false alerts.
         fp = np.maximum.accumulate(fp[:, ::-1], axis=1)[:, ::-1]
-        return Estimate(cohorts.edges[-1], cohorts.lowest.min(), cohorts.highest.max(), tp, fp, rate)
+        served = np.maximum(self._retired + self._served_by_cohort(weights).sum(axis=0), 0.0) / unit
+        lowest = float(cohorts.lowest.min())
+        highest = float(cohorts.highest.max())
+        return Estimate(cohorts.edges[-1], lowest, highest, tp, fp, float(rate), served, in_flight, unit)
 
-    def _served_by_cohort(self) -> np.ndarray:
+    def _served_by_cohort(self, weights: _Weights) -> np.ndarray:
         cohorts = self._cohorts
-        event_weights, report_weights = self._weights()
-        positives = report_weights * cohorts.reports.sum(axis=2)
-        negatives = event_weights[:, None] * cohorts.served - positives
+        positives = weights.reports * cohorts.reports.sum(axis=2)
+        negatives = weights.events[:, None] * cohorts.served - positives
         cells = [positives[:, ALERTED], negatives[:, ALERTED], positives[:, REST], negatives[:, REST]]
         return np.column_stack(cells) * (cohorts.start >= self._tally.account_start)[:, None]
-
-    def account(self) -> np.ndarray:
-        """The confusion matrix of what was really served, as far as it has matured. In reports."""
-        return np.maximum(self._retired + self._served_by_cohort().sum(axis=0), 0.0) / self._unit
 
     def clear_account(self) -> None:
         self._retired[:] = 0.0
@@ -239,11 +310,14 @@ class YoungOutcomes:
 
     def export(self) -> dict[str, Any]:
         return {
-            "maturity": [np.copy(one) if np.ndim(one) else one for one in self.maturity],
+            "now": float(self.maturity.now),
+            "ages": self.maturity.ages.copy(),
+            "shares": self.maturity.shares.copy(),
+            "n_reports": float(self.maturity.n_reports),
             "cohorts": self._cohorts.export(),
             "delays": self._delays.export(),
             "tally": {name: float(value) for name, value in vars(self._tally).items()},
-            "unfiled": np.array(self._unfiled, np.float64).reshape(-1, 4),
+            "unfiled": np.array(self._unfiled, np.float64).reshape(-1, _EVENT_SIZE),
             "recent": self._recent.copy(),
             "shares_above": self._shares_above.copy(),
             "retired": self._retired.copy(),
@@ -255,12 +329,20 @@ class YoungOutcomes:
             return np.array(checked_array(name, exported[name], shape, np.dtype(np.float64)), np.float64)
 
         young = cls()
-        young.maturity = Maturity(*exported["maturity"])
+        shape = young.maturity.ages.shape
+        young.maturity = Maturity(
+            float(exported["now"]),
+            array("ages", *shape),
+            array("shares", *shape),
+            float(exported["n_reports"]),
+        )
         young._cohorts = Cohorts.restored(exported["cohorts"])
         young._delays = DelaysByDecision.restored(exported["delays"])
         young._tally = _Tally(**{name: float(value) for name, value in exported["tally"].items()})
-        young._unfiled = array("unfiled", len(exported["unfiled"]), 4).ravel().tolist()
+        young._unfiled = array("unfiled", len(exported["unfiled"]), _EVENT_SIZE).ravel().tolist()
         young._recent = array("recent", 2, np.shape(exported["recent"])[-1])
         young._shares_above = array("shares_above", N_BINS + 1)
         young._retired = array("retired", 4)
+        if (young.n_events > 0) != (len(young._cohorts) > 0):
+            raise ValueError("the saved state is damaged: its young events have no cohorts")
         return young

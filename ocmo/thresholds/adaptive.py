@@ -17,13 +17,14 @@ from ocmo.common.checks import Setting, check_weight, number, optional
 from ocmo.metrics import AlertRate, Goal, formulas
 from ocmo.metrics.names import MetricLike
 from ocmo.thresholds import _odds, _sketch
+from ocmo.thresholds._cohorts import BY_SCORE
 from ocmo.thresholds._experts import EXPERTS, remember
 from ocmo.thresholds._kernels import NO_MEMO, RuleKernels
 from ocmo.thresholds._lateness import LATENESS
 from ocmo.thresholds._lease import LEASE, LEASE_LABELS, learn_for_goal, learn_for_metric
 from ocmo.thresholds._steering import ACCOUNT
-from ocmo.thresholds._young import Estimate, YoungOutcomes
-from ocmo.thresholds._young_cuts import cut_for_metric, thresholds_of
+from ocmo.thresholds._young import ENOUGH_REPORTS, LONG_HALF_LIFE, Estimate, YoungOutcomes
+from ocmo.thresholds._young_cuts import cut_for_goal, cut_for_metric, thresholds_of, tightening, warm_up_young
 from ocmo.thresholds.compiled import CompiledRule
 from ocmo.thresholds.fixed import Fixed, best_cut
 
@@ -32,9 +33,10 @@ _FEW_POSITIVES = 20
 # The curve comes from the shortest memory that holds about this many positives.
 _CURVE_POSITIVES = 500
 _FEWEST_STEADY_EVENTS = 1000
-# Reports steer once there are as many as the positives that the kernel has learned, within these bounds.
+# Reports steer once there are this many, or more of them if the kernel has learned more positives.
 _FEWEST_REPORTS = 5
-_ENOUGH_REPORTS = 30
+# So many scores show their scale, before any report has come.
+_FEWEST_EVENTS = 32
 
 # One state, but two sets of kernels, so that a process compiles only the half that it uses.
 _LEARNED = [*doubles("unlabelled", "wanted"), *LATENESS, *EXPERTS, *ACCOUNT, *_sketch.SKETCH]
@@ -52,12 +54,25 @@ class Curve(NamedTuple):
     recall: np.ndarray
 
 
+class _Record(NamedTuple):
+    """What a status rests on. `hits` and `trials` make up a goal's constrained rate."""
+
+    events: int
+    positives: int
+    confusion: tuple[float, ...]
+    hits: float
+    trials: float
+    is_blocked: bool
+    is_estimate: bool
+
+
 class Adaptive(CompiledRule):
     """The default rule: any metric or goal, any finite scores, no calibration and nothing to tune.
 
     It keeps histograms of the scores of each class at several memories. For a metric, each memory
     proposes a cut and is weighted by what it would have served, so neither drift nor delay needs a setting.
     For a goal, the running shortfall of the decisions made steers the cut. It is deterministic.
+    Where only positives are reported, it counts each report at once and each silent event by its maturity.
 
     Parameters
     ----------
@@ -119,8 +134,20 @@ class Adaptive(CompiledRule):
         objective = self._get("code"), self._get("a")
         super().configure()
         self._has_goal, self._observes = isinstance(self.metric, Goal), isinstance(self.metric, AlertRate)
+        if self._observes:  # It needs no reports.
+            self._young = None
+            self._set(lease=0)
+            self._apply_bounds()
+        if self._young is not None:
+            self._young_to_change().read_again()
         if objective != (self._get("code"), self._get("a")):
-            self._set(**dict.fromkeys(field_names(ACCOUNT), 0))  # A new goal owes nothing.
+            self._clear_account()
+
+    def _clear_account(self) -> None:
+        """A new goal owes nothing."""
+        self._set(**dict.fromkeys(field_names(ACCOUNT), 0), forfeited=0, leased_in_reach=1)
+        if self._young is not None:
+            self._young_to_change().clear_account()
 
     def _apply_bounds(self) -> None:
         low = -math.inf if self.min_threshold is None else self.min_threshold
@@ -134,7 +161,7 @@ class Adaptive(CompiledRule):
 
     def _young_to_change(self) -> YoungOutcomes:
         if self._young is None or self._is_young_shared:
-            self._young = copy.deepcopy(self._young) or YoungOutcomes()
+            self._young = copy.deepcopy(self._young) or YoungOutcomes(known_rate(self))
             self._is_young_shared = False
         return self._young
 
@@ -151,18 +178,43 @@ class Adaptive(CompiledRule):
             return
         young = self._young_to_change()
         estimate = young.follow(maturity)
-        if estimate is not None and not self._has_goal:
-            self._steer(young, estimate)
+        if estimate is not None and self._knows_better(young, estimate):
+            self._steer(estimate, young.n_reports)
         if self._get("lease") > 0:
             self._set(lease=LEASE_LABELS, leased_at=self._get("labels_seen"))
 
-    def _steer(self, young: YoungOutcomes, estimate: Estimate) -> None:
-        if young.n_reports < min(max(self._get("positives"), _FEWEST_REPORTS), _ENOUGH_REPORTS):
-            return
-        cut = cut_for_metric(self.metric, estimate, young.n_reports)
-        threshold = thresholds_of(estimate, self.unbounded)[cut]
-        bounded = min(max(threshold, self._get("min_threshold")), self._get("max_threshold"))
-        self._set(lease=LEASE_LABELS, leased_cut=threshold, threshold=bounded)
+    def _knows_better(self, young: YoungOutcomes, estimate: Estimate) -> bool:
+        """Whether young outcomes are a better guide than the present threshold, which may be pre-trained."""
+        positives = ENOUGH_REPORTS if young.has_known_rate else self._get("positives")
+        if young.n_reports >= min(max(positives, _FEWEST_REPORTS), ENOUGH_REPORTS):
+            return True
+        if positives > 0 or young.n_events < _FEWEST_EVENTS:
+            return False
+        # An untrained one must not alert on everything, and ranks alone can hold a cap on false alerts.
+        return self._get("wanted") < estimate.lowest or self.metric.code == formulas.RECALL_AT_FPR
+
+    def _steer(self, estimate: Estimate, n_reports: int) -> None:
+        if isinstance(self.metric, Goal):
+            shift, forfeited = tightening(self.metric, estimate, self._get("forfeited"))
+            cut, is_in_reach = cut_for_goal(self.metric, estimate, shift)
+        else:
+            cut = cut_for_metric(self.metric, estimate, n_reports)
+            shift = forfeited = 0.0
+            is_in_reach = True
+        wanted = thresholds_of(estimate, self.unbounded)[cut]
+        threshold = self._within_bounds(wanted)
+        wants_alerts = self.metric.code == formulas.PRECISION_AT_RECALL
+        is_held_back = threshold > wanted if wants_alerts else threshold < wanted
+        self._set(lease=LEASE_LABELS, leased_cut=wanted, threshold=threshold, forfeited=forfeited)
+        self._set(leased_in_reach=is_in_reach and not (is_held_back and shift > 0))
+
+    def _within_bounds(self, threshold: float) -> float:
+        return float(min(max(threshold, self._get("min_threshold")), self._get("max_threshold")))
+
+    def _steering(self) -> YoungOutcomes | None:
+        """The young outcomes, while they set the threshold."""
+        young = self._young
+        return young if young is not None and young.n_events > 0 and self._get("lease") > 0 else None
 
     def observe(self, score: float, w: float = 1.0) -> None:
         """Learn from a score that has no label, in place of `update`. Only `AlertRate` can.
@@ -182,25 +234,43 @@ class Adaptive(CompiledRule):
 
         The word is "learning" while positives are few, and then "tracking" for a metric. For a goal it
         is "met" or "behind", judged on all decisions so far, or "unreachable" while no allowed
-        threshold would meet it now.
+        threshold would meet it now. While reports steer, the figures are estimates that include young events.
         """
         goal = self.metric
-        positives = int(self._get("positives"))
+        record = self._record()
         needs_positives = not isinstance(goal, Goal) or formulas.is_floor(goal.formula)
-        if self._get("events") == 0 or (needs_positives and positives < _FEW_POSITIVES):
-            return f"learning: {positives} positives in {self._get('events'):,} events so far"
+        if record.events == 0 or (needs_positives and record.positives < _FEW_POSITIVES):
+            return f"learning: {record.positives} positives in {record.events:,} events so far"
+        about = "about " if record.is_estimate else ""
         if not isinstance(goal, Goal):
-            return f"tracking: {type(goal).__name__} is {goal.at(*self.confusion):.4g} so far"
+            return f"tracking: {type(goal).__name__} is {about}{goal.at(*record.confusion):.4g} so far"
         limit = goal.parameters[0]
-        rate = formulas.ratio(self._get("hits"), self._get("trials"))
+        rate = formulas.ratio(record.hits, record.trials)
         is_floor = formulas.is_floor(goal.formula)
         wanted = f"a {'floor' if is_floor else 'cap'} of {limit:g}"
-        if self._get("blocked"):
+        if record.is_blocked:
             bounded = self.min_threshold is not None or self.max_threshold is not None
             thresholds = "threshold within the bounds" if bounded else "threshold"
             return f"unreachable: no {thresholds} holds {goal.rate_name} to {wanted} now"
-        holds = self._get("trials") == 0 or (rate >= limit if is_floor else rate <= limit)
-        return f"{'met' if holds else 'behind'}: {goal.rate_name} is {rate:.4g} against {wanted}"
+        holds = record.trials == 0 or (rate >= limit if is_floor else rate <= limit)
+        return f"{'met' if holds else 'behind'}: {goal.rate_name} is {about}{rate:.4g} against {wanted}"
+
+    def _record(self) -> _Record:
+        young = self._steering()
+        if young is None or young.n_reports < min(self._get("positives"), _FEW_POSITIVES):
+            return _Record(
+                events=int(self._get("events")),
+                positives=int(self._get("positives")),
+                confusion=tuple(self.confusion),
+                hits=self._get("hits"),
+                trials=self._get("trials"),
+                is_blocked=bool(self._get("blocked")),
+                is_estimate=False,
+            )
+        confusion = tuple(young.estimate().served.tolist())
+        hits, trials = formulas.constrained(self._get("code"), *confusion)
+        is_blocked = not self._get("leased_in_reach")
+        return _Record(young.n_events, young.n_reports, confusion, hits, trials, is_blocked, is_estimate=True)
 
     def curve(self) -> Curve:
         """Estimates from recent events of the metric, precision and recall at every cut.
@@ -208,28 +278,50 @@ class Adaptive(CompiledRule):
         Returns four arrays: `threshold`, `value`, `precision` and `recall`. Precision is NaN where
         nothing would be alerted, and throughout once scores have been observed without labels.
         """
+        young = self._steering()
+        cuts, tp, fp = self._final_cuts() if young is None else self._young_cuts(young)
+        values = [self.metric.at(*cells) for cells in zip(tp, fp, tp[0] - tp, fp[0] - fp, strict=True)]
+        with np.errstate(invalid="ignore", over="ignore"):
+            precision = tp / (tp + fp)
+            recall = tp / tp[0]
+        is_unknown = young is None and self._get("unlabelled")
+        return Curve(cuts, np.array(values), precision * (np.nan if is_unknown else 1), recall)
+
+    def _final_cuts(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Thresholds, and the true and the false alerts of each."""
         state, memory = _memory_to_read(self, 1)
         count = _sketch.bin_count(state)
         fp, tp = np.cumsum([[0, 0], *state.mass[memory, :count][::-1]], axis=0, dtype=float)[::-1].T
-        values = [self.metric.at(*cells) for cells in zip(tp, fp, tp[0] - tp, fp[0] - fp, strict=True)]
         with np.errstate(invalid="ignore", over="ignore"):
-            cuts = [_sketch.threshold_between(state, cut, cut) for cut in range(count + 1)]
-            precision = tp / (tp + fp)
-            recall = tp / tp[0]
-        return Curve(
-            np.array(cuts), np.array(values), precision * (np.nan if state.unlabelled else 1), recall
-        )
+            return np.array([_sketch.threshold_between(state, cut, cut) for cut in range(count + 1)]), tp, fp
+
+    def _young_cuts(self, young: YoungOutcomes) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        estimate = young.estimate()
+        cuts, places = np.unique(thresholds_of(estimate, self.unbounded), return_index=True)
+        return cuts, estimate.tp[BY_SCORE, places], estimate.fp[BY_SCORE, places]
 
     def steady(self, counts: ScoreCounts | None = None) -> Rule:
         """`Fixed` at the threshold that has done best in the long run; while that is unknown, at this one."""
         if not self.compares:
             return self
-        counts = long_run_scores(self) if counts is None else counts
+        young = self._steering()
+        if counts is None and young is None:
+            counts = long_run_scores(self)
         threshold = self.threshold
         if counts is not None and counts[1].any():
             threshold = best_cut(self.metric, counts)
-            threshold = min(max(threshold, self._get("min_threshold")), self._get("max_threshold"))
-        return Fixed.fitted_at(float(threshold), self.metric)
+        elif young is not None and young.n_reports >= ENOUGH_REPORTS:
+            estimate = young.estimate(LONG_HALF_LIFE)
+            if isinstance(self.metric, Goal):
+                cut = cut_for_goal(self.metric, estimate, 0.0).cut
+            else:
+                cut = cut_for_metric(self.metric, estimate, young.n_reports)
+            threshold = thresholds_of(estimate, self.unbounded)[cut]
+        return Fixed.fitted_at(self._within_bounds(threshold), self.metric)
+
+    def warm_up(self, *, arrays: bool = True) -> None:
+        super().warm_up(arrays=arrays)
+        warm_up_young(self.metric)
 
     def label_lag(self) -> int:
         return round(min(max(self._get("lag"), 0), 1e9))
@@ -281,6 +373,15 @@ def long_run_scores(rule: Adaptive) -> ScoreCounts | None:
     return np.column_stack([state.low, state.high])[:count].ravel(), np.repeat(
         state.mass[memory, :count], 2, axis=0
     )
+
+
+def known_rate(rule: Adaptive) -> float:
+    """The share of positives in the final labels, or 0 while they are few."""
+    if rule._get("positives") < ENOUGH_REPORTS or rule._get("unlabelled"):
+        return 0.0
+    state, memory = _memory_to_read(rule, _odds.TRACKED + 1)
+    positives, negatives = _sketch.above(state, memory, 0)
+    return float(formulas.ratio(positives, positives + negatives))
 
 
 def recent_bins(rule: Adaptive) -> tuple[np.ndarray, np.ndarray]:

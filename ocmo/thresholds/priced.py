@@ -3,13 +3,14 @@ from __future__ import annotations
 import bisect
 import copy
 import math
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from typing import Any, Self
 
 import numpy as np
 
 from ocmo.base import Request, Rule, Served
 from ocmo.base.confusion import cell_of, ratio
+from ocmo.base.maturity import Maturity, Report
 from ocmo.base.scorer import ScoreCounts
 from ocmo.base.served import Event
 from ocmo.base.steps import COUNT
@@ -17,7 +18,9 @@ from ocmo.common.checks import Allowed, Setting, is_missing
 from ocmo.common.text import suggestion
 from ocmo.metrics import Cost
 from ocmo.metrics.names import MetricLike, as_objective
-from ocmo.thresholds.adaptive import Adaptive, recent_bins
+from ocmo.thresholds._lease import LEASE_LABELS
+from ocmo.thresholds._young import ENOUGH_REPORTS, LONG_HALF_LIFE, Estimate, YoungOutcomes
+from ocmo.thresholds.adaptive import Adaptive, known_rate, recent_bins
 from ocmo.thresholds.alignment import consistent
 from ocmo.thresholds.nested import decision, own_memo
 
@@ -28,6 +31,11 @@ _LONGEST_WAIT = 256
 _DOUBT = 2.0
 _MOST_DOUBT = 50.0
 _SUREST = 1e-6
+# On young outcomes the map has a head start, since it is fitted to them and shares the error of their
+# maturity. In nats, for the cube root of the reports, as an isotonic map's degrees of freedom grow.
+_HEAD_START = 2.0
+# Reports give the map once there are this many, or `ENOUGH_REPORTS` if final labels have given one.
+_FEWEST_REPORTS = 5
 
 
 def _loss(probability: float, positive: bool) -> float:
@@ -49,6 +57,22 @@ def _chances(counts: np.ndarray) -> np.ndarray:
     return np.exp(np.interp(ranks, middles, np.log(rates)))
 
 
+def _lead_of_map(estimate: Estimate, chances: np.ndarray) -> float:
+    """By how many nats these chances predict the young outcomes better than their scores do."""
+    edges, counts = estimate.by_bin()
+    # A bin that ends at a tied score holds little else.
+    is_tied = np.append(np.unique(estimate.edges, return_counts=True)[1] > 1, False)
+    tops = np.append(edges, estimate.highest)
+    middles = np.where(is_tied, tops, np.append(estimate.lowest, edges) / 2 + tops / 2)
+
+    def fit(probabilities: np.ndarray) -> float:
+        return float(
+            (counts * np.log(np.maximum(np.column_stack([1 - probabilities, probabilities]), _SUREST))).sum()
+        )
+
+    return fit(chances) - fit(middles) - _HEAD_START * float(np.cbrt(counts[:, 1].sum()))
+
+
 class Priced(Rule):
     """Alerts where that is expected to cost less, for a `Cost` whose prices are features of the event.
 
@@ -66,7 +90,11 @@ class Priced(Rule):
     [False, True]
     """
 
+    transient = ("_young",)
     can_fail = False
+    # While reports give the map: for how many more labels that follow a decision it holds without them.
+    _lease = 0
+    _has_decided = False
     metric = Setting(
         Allowed("a metrics.Cost", lambda metric: isinstance(as_objective(metric), Cost), as_objective)
     )
@@ -83,6 +111,7 @@ class Priced(Rule):
 
     def _forget(self) -> None:
         self._ranks = Adaptive()  # For its histogram.
+        self._young: YoungOutcomes | None = None
         self._edges: list[float] = []
         self._chances = [0.5]
         self._doubt = 0.0
@@ -150,6 +179,8 @@ class Priced(Rule):
 
     def commit(self, request: Request, served: Served) -> None:
         self.threshold = served.threshold
+        if self._lease:
+            self._has_decided = True
         amounts: dict[str, Any] = {name: request.x.get(name) for name in self.metric.features}
         priced = {
             name: float(amount) for name, amount in amounts.items() if not is_missing(amount) and amount >= 0
@@ -169,6 +200,37 @@ class Priced(Rule):
             self.spent_without_alerts += request.w * prices[cell_of(False, positive)]
         super().teach(request, positive, served, actions)
 
+    def await_report(self, request: Request, served: Served) -> None:
+        if self._is_steady or request.at is None or request.w == 0:
+            return
+        self._young = self._young or YoungOutcomes(known_rate(self._ranks))
+        self._young.add_event(request.score, request.at, request.w, served.alert)
+
+    def hear_report(self, request: Request, served: Served, report: Report) -> None:
+        if self._young is not None:
+            self._young.add_report(request.score, report, bool(served.alert))
+
+    def follow_maturity(self, maturity: Maturity) -> None:
+        young = self._young
+        if young is None:
+            return
+        estimate = young.follow(maturity, LONG_HALF_LIFE)
+        if estimate is not None:
+            self._read(young, estimate)
+        if self._lease:
+            self._lease = LEASE_LABELS
+
+    def _read(self, young: YoungOutcomes, estimate: Estimate) -> None:
+        self._is_bounded = self._is_bounded and estimate.lowest >= 0 and estimate.highest <= 1
+        if self._is_bounded and not self._n_labels:  # The scores are all that says how many reports are due.
+            young.expect_rate(young.recent_mean())
+        if young.n_reports < (ENOUGH_REPORTS if self._n_labels else _FEWEST_REPORTS):
+            return
+        self._lease = LEASE_LABELS
+        self._fit_map(*estimate.by_bin())
+        if self._is_bounded and young.n_reports >= ENOUGH_REPORTS:
+            self._doubt = min(max(_lead_of_map(estimate, np.array(self._chances)), -_DOUBT), _MOST_DOUBT)
+
     def learn(self, score: float, positive: bool, w: float, served: Served) -> None:
         if not self._is_steady:
             (mapped,) = own_memo(self, served) or [None]
@@ -177,14 +239,17 @@ class Priced(Rule):
     def _learn(self, score: float, mapped: float | None, positive: bool, w: float) -> None:
         """`mapped` is what the map said when the event was served, if there was one then."""
         self._is_bounded = self._is_bounded and 0 <= score <= 1
-        if self._is_bounded and self._edges:
+        if self._has_decided:
+            self._lease = max(self._lease - 1, 0)
+            self._has_decided = False
+        if self._is_bounded and self._edges and not self._lease:
             mapped = self._mapped(score) if mapped is None else mapped
             doubt = self._doubt + _loss(score, positive) - _loss(mapped, positive)
             self._doubt = min(max(doubt, -_DOUBT), _MOST_DOUBT)
         self._ranks.settle(score, positive, w, None)
         self._n_labels += 1
-        if self._n_labels >= self._next_fit:
-            self._next_fit += min(math.ceil(_REFIT_SHARE * self._n_labels), _LONGEST_WAIT)
+        if self._n_labels >= self._next_fit and not self._lease:
+            self._next_fit = self._n_labels + min(math.ceil(_REFIT_SHARE * self._n_labels), _LONGEST_WAIT)
             self._fit_map(*recent_bins(self._ranks))
 
     def _fit_map(self, edges: np.ndarray, counts: np.ndarray) -> None:
@@ -195,11 +260,13 @@ class Priced(Rule):
     def steady(self, counts: ScoreCounts | None = None) -> Self:
         rule = copy.deepcopy(self)
         rule._is_steady = True
+        rule._young = None
         if counts is not None and counts[1].any():
+            n_labels = max(self._n_labels, self._young.n_events if self._young else 0)
             is_used = counts[1].any(axis=1)
             scores = counts[0][is_used]
             weights = counts[1][is_used]
-            rule._fit_map(scores[:-1] / 2 + scores[1:] / 2, weights * (self._n_labels + 1) / weights.sum())
+            rule._fit_map(scores[:-1] / 2 + scores[1:] / 2, weights * (n_labels + 1) / weights.sum())
         return rule
 
     def warm_up(self, *, arrays: bool = True) -> None:
@@ -208,5 +275,14 @@ class Priced(Rule):
 
     def rescale(self, scores: np.ndarray, positives: np.ndarray) -> None:
         self._forget()
+        self._lease = 0
         for score, positive in zip(scores.tolist(), positives.tolist(), strict=True):
             self._learn(score, None, positive, 1.0)
+
+    def export_state(self) -> dict[str, Any]:
+        young = {} if self._young is None else {"young": self._young.export()}
+        return {**super().export_state(), **young}
+
+    def restore_state(self, learned: Mapping[str, Any]) -> None:
+        self._young = YoungOutcomes.restored(learned["young"]) if "young" in learned else None
+        super().restore_state(learned)
