@@ -125,7 +125,8 @@ class CompiledRule(Rule):
     def _advance(self, *event: Any) -> None:
         """Compiles on first use, and then gives way to the kernel itself."""
         # By a weak reference, through which river cannot count the compiler as this rule's memory.
-        vars(self)["_advance"] = functools.partial(weakref.proxy(self._kernels.advance_one), self._states)
+        advance_one: Any = weakref.proxy(self._kernels.advance_one)
+        vars(self)["_advance"] = functools.partial(advance_one, self._states)
         self._advance(*event)
 
     def _set(self, **fields: Any) -> None:

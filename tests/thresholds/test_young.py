@@ -325,10 +325,13 @@ def test_a_damaged_table_is_refused(feed):
         Adaptive().restore_state(state)
 
 
-def test_the_table_is_bounded():
-    feed = Feed(Adaptive(), stream_of(rate=0.45, delay=20, n=16_000))
-    assert len(pickle.dumps(feed.run().rule)) < 1_000_000
-    assert len(feed.rule._young._cohorts) == _young._MOST_COHORTS
+def test_old_cohorts_are_dropped_and_stay_in_the_account(monkeypatch):
+    monkeypatch.setattr(_young, "_MOST_COHORTS", 20)
+    stream = stream_of(rate=0.3, delay=20, n=6000)
+    feed = Feed(Adaptive(), stream).run()
+    assert len(feed.rule.export_state()["young"]["cohorts"]["start"]) == 20
+    estimate = feed.rule._young.estimate()
+    assert estimate.served == pytest.approx(cells_of(stream.labels, feed.alerts), rel=0.05)
 
 
 @pytest.mark.parametrize("distort", [lambda p: p, lambda p: p**0.25, lambda p: 100 * p - 7])
