@@ -98,6 +98,9 @@ class Foreign(Scorer):
     def warm_up(self, *, arrays: bool = True) -> None:
         self._own_step.warm_up(arrays=False)
 
+    def forget(self, feature: Hashable, value: Any) -> None:
+        self._own_step.forget(feature, value)
+
     def routed(self, method: str, kwargs: Mapping[str, Any]) -> dict[str, Any]:
         for name in kwargs:
             if (method, name) not in self._accepted:

@@ -211,6 +211,9 @@ class Rule(Stateful):
         """Get ready to decide again from a time that has passed. Returns whether that changed anything."""
         return False
 
+    def forget(self, feature: Hashable, value: Any) -> None:
+        """Erase what is kept of one value of a feature, which is a string or a number and may be unknown."""
+
     def label_lag(self) -> int:
         """How many other labels come, on average, between a decision and its own."""
         return 0

@@ -155,6 +155,9 @@ class Scorer(Stateful, base.MiniBatchClassifier):
     def follow_maturity(self, maturity: Maturity) -> None:
         """Every few events, from the first on: how far silence can be trusted by now."""
 
+    def forget(self, feature: Hashable, value: Any) -> None:
+        """Erase what is kept of one value of a feature, which is a string or a number and may be unknown."""
+
     def score_rows(self, batch: Batch) -> np.ndarray:
         """`score_one` of each row."""
         return np.array([self.checked_score(x, {}) for x in batch.events()], dtype=np.float64)

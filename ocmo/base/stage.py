@@ -1,6 +1,6 @@
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from typing import Any, Protocol
 
 from ocmo.base.maturity import Maturity, Report
@@ -67,6 +67,9 @@ class Stage:
 
     def follow_maturity(self, maturity: Maturity) -> None:
         """How far silence can be trusted by now."""
+
+    def forget(self, feature: Hashable, value: Any) -> None:
+        """Erase an entity's history."""
 
     def replay(self, replay: Replay, *, only_looks: bool = False) -> Batch:
         """Take the steps, and return the rows as each was served."""

@@ -117,6 +117,9 @@ class ScorerWrapper(Standalone):
     def follow_maturity(self, maturity: Maturity) -> None:
         self._inner.follow_maturity(maturity)
 
+    def forget(self, feature: Hashable, value: Any) -> None:
+        self._inner.forget(feature, value)
+
     def _inner_memo(self, memo: Any) -> Any:
         """The inner model's part of what `serve` gave."""
         return memo

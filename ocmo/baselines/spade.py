@@ -1,6 +1,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
@@ -168,3 +169,9 @@ class SPADE(OnlineBaseline):
     def configure(self) -> None:
         super().configure()
         self.set_fields(dual_rate=self.dual_rate, radius=self.radius)
+
+    def forget(self, feature: Hashable, value: Any) -> None:
+        state = self._states[0]
+        weights = state["scale"] * self._table.rows["raw"][self._table.slots_naming(feature, value)]
+        state["squared_norm"] -= weights @ weights
+        super().forget(feature, value)

@@ -20,6 +20,7 @@ from ocmo._kernels.access import KEY_HASH
 from ocmo._kernels.events import CACHED_FEATURES, UNSEEN
 from ocmo._kernels.hashing import as_column, hash_columns, hash_feature, stable_text
 from ocmo._kernels.records import checked_array
+from ocmo.base.entities import entity_name, features_naming, tag_name
 from ocmo.base.rows.batches import Batch, Dense, Sparse
 from ocmo.base.rows.frames import Frame
 from ocmo.base.rows.keyed import Keyed
@@ -148,6 +149,24 @@ class FeatureTable:
                     self._widen(key + 1)
                     named = self._named
                 self.slot(key, grow=True)
+
+    def slots_naming(self, feature: Hashable, value: Any) -> list[int]:
+        """The slots that belong to an entity alone. A hashed one may be any other feature's too."""
+        slots = [] if self.hashed else [self.slot(*name) for name in features_naming(feature, value)]
+        return [slot for slot in slots if slot != UNSEEN]
+
+    def forget(self, feature: Hashable, value: Any) -> None:
+        """Its slots are left empty, and no other feature moves."""
+        slots = self.slots_naming(feature, value)
+        if not slots:
+            return
+        _words(self.rows)[slots] = 0
+        self._named.pop(tag_name(feature, value), None)
+        by_value = self._categories.get(feature, {})
+        by_value.pop(entity_name(value), None)
+        if not by_value:
+            self._categories.pop(feature, None)
+        self._adopt(self.rows)  # Empties the kernels' cache of recent keys.
 
     def _named_features(self) -> Iterator[tuple[Hashable, str | None, int]]:
         yield from ((key, None, slot) for key, slot in list(self._named.items()))

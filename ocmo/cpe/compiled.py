@@ -76,6 +76,10 @@ class CompiledLearner(Learner):
         """The array columns, and the names with their categories."""
         return self._table.learned()[:2]
 
+    def forget(self, feature: Hashable, value: Any) -> None:
+        self._table.forget(feature, value)
+        self._watch.forget(feature, value)
+
     def score_one(self, x: dict[Any, Any], **kwargs: Any) -> float:
         return CompiledLearner.checked_score(self, x, kwargs)
 

@@ -82,6 +82,10 @@ class Staged(ScorerWrapper, Learner):
         self._inner.follow_maturity(maturity)
         self._stage.follow_maturity(maturity)
 
+    def forget(self, feature: Hashable, value: Any) -> None:
+        self._inner.forget(feature, value)
+        self._stage.forget(feature, value)
+
     def contributions(self, x: Any, memo: Any) -> tuple[float, dict[Hashable, float]]:
         seen = self._stage.recall(x, memo, None)
         return self._inner.contributions(seen.event, seen.inner_memo)

@@ -5,7 +5,8 @@ from __future__ import annotations
 import contextlib
 import copy
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import numbers
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -31,6 +32,13 @@ from ocmo.features import Reader
 
 # May change a proposed decision in place, before the rule hears of it.
 Overrule = Callable[[Request, Served], None]
+_ENTITY: checks.Allowed[Any] = checks.Allowed(
+    "a string or a finite number",
+    lambda value: (
+        isinstance(value, str | numbers.Integral)
+        or (isinstance(value, numbers.Real) and math.isfinite(value))
+    ),
+)
 
 
 class Engine(Stateful):
@@ -279,6 +287,31 @@ class Engine(Stateful):
         model = copy.deepcopy(self)
         model._freeze_with(model.active_rule.steady(model.active_scorer.settle_down()))
         return model
+
+    def forget(self, feature: Hashable, value: Any) -> None:
+        """Erase an entity's history, its stored name with its own weight, and its segment.
+
+        An event with that value is then one of a new entity. What its events have taught the weights of other
+        features stays, and so does whatever a river model keeps. An unknown value is no error.
+
+        Examples
+        --------
+        >>> import ocmo
+        >>> model = ocmo.ThresholdClassifier()
+        >>> model.learn_one({"card": "4929-1234", "amount": 950.0}, True)
+        >>> model.forget("card", "4929-1234")
+        >>> list(model.classifier.strengths())
+        ['amount']
+        """
+        checks.HASHABLE.check("forget: feature", feature)
+        value = checks.plain(_ENTITY.check("forget: value", value))
+        spellings = [] if self.features is None else self.features.spellings(feature, value)
+        for spelling in dict.fromkeys([value, *spellings]):
+            self._forget(feature, spelling)
+
+    def _forget(self, feature: Hashable, value: Any) -> None:
+        self.active_scorer.forget(feature, value)
+        self.active_rule.forget(feature, value)
 
     def warm_up(self, *, arrays: bool = True) -> None:
         """Compile this model's kernels, or load them from the cache, so that no event waits for one.

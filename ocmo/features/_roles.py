@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from ocmo.base.entities import entity_name, tag_name
 from ocmo.features._reported import MOST_AMOUNTS
 from ocmo.features.calendar import name_of
 
@@ -122,6 +123,13 @@ class Roles:
         for key in sorted(found, key=_order)[: self._room_for_amounts()]:
             self.amounts += (key,)
             del self._numbers[key]
+
+    def forget(self, feature: Hashable, value: Any) -> None:
+        """The survey may hold an entity's hash, its number, or its name as a tag."""
+        self._strings.get(feature, set()).discard(text_hash(entity_name(value)))
+        if values := self._numbers.get(feature):
+            values -= {number for number in values if entity_name(number) == entity_name(value)}
+        self._numbers.pop(tag_name(feature, value), None)
 
     def export(self) -> dict[str, Any]:
         return {

@@ -25,7 +25,7 @@ from ocmo.base.stage import Stage
 from ocmo.base.steps import TELL_HISTORY
 from ocmo.features import _class_rates as rates
 from ocmo.features.calendar import name_of
-from ocmo.features.history import ENTITIES, History, Sighting, _about, _entities_and_moments
+from ocmo.features.history import ENTITIES, History, Sighting, _about, _entities_and_moments, clear_entity
 
 _ROW_SIZE = rates.PLACES * rates.PLACE_SIZE
 _NO_PLACES = np.empty(0, np.int16)
@@ -54,6 +54,9 @@ class _OneSided(Stage):
 
     def hear(self, seen: Any, label: Truth, w: float) -> None:
         self._history.hear(seen, self._side(label), w)
+
+    def forget(self, feature: Hashable, value: Any) -> None:
+        self._history.forget(feature, value)
 
     def replay(self, replay: Replay, *, only_looks: bool = False) -> Batch:
         is_told = replay.steps.that(TELL_HISTORY)
@@ -170,6 +173,10 @@ class ClassHistory(_OneSided):
             rates.advance_one()(
                 self._states, self._classes, self._table, seen.plain.identities, _NO_PLACES, codes, w
             )
+
+    def forget(self, feature: Hashable, value: Any) -> None:
+        super().forget(feature, value)
+        clear_entity(self._table, feature, value)
 
     def replay(self, replay: Replay, *, only_looks: bool = False) -> Batch:
         rows = super().replay(replay, only_looks=only_looks)

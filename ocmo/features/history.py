@@ -12,6 +12,7 @@ import numpy as np
 
 from ocmo._kernels.hashing import hash_feature
 from ocmo._kernels.records import checked_array, export_fields, mapped_zeros, restore_fields
+from ocmo.base.entities import entity_name
 from ocmo.base.rows.batches import Batch, Dense, Sparse
 from ocmo.base.rows.frames import Frame
 from ocmo.base.rows.keyed import Column, Keyed
@@ -92,6 +93,12 @@ def _identity(key_hash: int, value: str) -> int:
     return zlib.crc32(value.encode(errors="surrogatepass"), key_hash) or 1
 
 
+def clear_entity(table: np.ndarray, feature: Hashable, value: Any) -> None:
+    """Free an entity's row, in a table that knows it by its identity."""
+    identity = _identity(hash_feature(feature), entity_name(value))
+    table[table["identity"] == identity] = np.zeros((), table.dtype)
+
+
 class History(Stage):
     """Adds to events what was known when they were served. Where an event has no time, the last one holds.
 
@@ -162,6 +169,9 @@ class History(Stage):
             advance_one()(
                 self._states, self._table, seen.identities, seen.figures, TELL_HISTORY, 0.0, label, w
             )
+
+    def forget(self, feature: Hashable, value: Any) -> None:
+        clear_entity(self._table, feature, value)
 
     def replay(self, replay: Replay, *, only_looks: bool = False) -> Batch:
         """Count and learn the rows in the order of the steps, and return them as each was served."""

@@ -163,6 +163,11 @@ class HistoryAndReports(Stage):
             self._reports = self._new_reports()
         self._reports.follow_maturity(maturity)
 
+    def forget(self, feature: Hashable, value: Any) -> None:
+        self._history.forget(feature, value)
+        if self._reports is not None:
+            self._reports.forget(feature, value)
+
     def replay(self, replay: Replay, *, only_looks: bool = False) -> Batch:
         return self._history.replay(replay, only_looks=only_looks)
 

@@ -168,6 +168,14 @@ class Reader(Stateful, base.Transformer):
                 cells[name] = list(map(read, batch.cells(name)))
         return batch.with_cells(cells) if cells else batch
 
+    def spellings(self, name: Hashable, value: Any) -> list[str]:
+        """The category, the tag or the words that it makes of a value."""
+        kind = self.kinds.get(name)
+        if kind in (TEXT, TAGS):
+            return self._words(kind, value)
+        category = self._value(name, value) if kind == CATEGORY else None
+        return [] if category is None else [category]
+
     def _value(self, name: Hashable, value: Any) -> Any:
         """A number, a category or a datetime; None if it is missing."""
         if self.kinds[name] == CATEGORY:

@@ -13,6 +13,7 @@ import numpy as np
 
 from ocmo._kernels.records import checked_array, export_columns, mapped_zeros
 from ocmo.base.clock import BUSY, Clock
+from ocmo.base.entities import entity_name
 from ocmo.base.maturity import Maturity, Report
 from ocmo.base.rows.values import as_mapping, plain_value
 from ocmo.common.times import DAY
@@ -195,6 +196,24 @@ class ReportHistory:
         """Take the window, which sets the length of a day where times are not Unix seconds."""
         if 1e-200 < maturity.window < 1e200:
             self._window = maturity.window
+
+    def forget(self, feature: Hashable, value: Any) -> None:
+        """Erase an entity. The stream's own counts keep its events."""
+        self._roles.forget(feature, value)
+        n_entities = int(self._rows["identity"][STREAM])
+        # As text, since no number is too large for that.
+        identities = self._identities({feature: entity_name(int(value) if type(value) is bool else value)})
+        found = np.flatnonzero(np.isin(self._rows["identity"][1 : n_entities + 1], identities))
+        if len(found):
+            self._free(int(found[0]) + 1, last=n_entities)
+
+    def _free(self, row: int, last: int) -> None:
+        """The last row takes its place, so that those in use stay together."""
+        self._index[self._index == row] = STREAM
+        self._index[self._index == last] = row
+        self._rows[row] = self._rows[last]
+        self._rows[last] = np.zeros((), ENTITY)
+        self._rows["identity"][STREAM] = last - 1
 
     def warm_up(self) -> None:
         """Load the kernels."""

@@ -10,6 +10,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from ocmo._kernels.events import FEW_KNOWN, SAMPLE_PERIOD
+from ocmo.base.entities import entity_name, tag_name
 from ocmo.base.rows.batches import Batch
 from ocmo.base.rows.frames import Frame
 from ocmo.common.checks import is_missing
@@ -144,6 +145,13 @@ class Watch:
                 if len(self._odd[key]) >= _ODD_VALUES:
                     cause = f"keeps bringing new strings that are {kind}, and each is a category of its own"
                     self._warn_once(key, f"feature {key!r} {cause}: {_HINTS[kind].format(key)}")
+
+    def forget(self, feature: Hashable, value: Any) -> None:
+        tag = tag_name(feature, value)
+        self._odd.get(feature, set()).discard(hash(entity_name(value)))
+        self._warned_of.discard(tag)
+        self._loose = set()  # They are gathered again when they are needed.
+        self._loose_of = 0
 
     def _warn_once(self, subject: Hashable, trouble: str) -> None:
         if subject not in self._warned_of:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
@@ -11,6 +11,7 @@ from river import base
 
 from ocmo.base import ConfusionMatrix, Metric, Rule, Scorer, Served
 from ocmo.base.classes import Classes, Codebook, Truth, names_in
+from ocmo.base.foreign import as_scorer
 from ocmo.base.rows.batches import Batch
 from ocmo.base.rows.frames import as_batch
 from ocmo.base.scorer import require_probabilities
@@ -107,6 +108,10 @@ class ManyClassifier(Engine):
     def _freeze_with(self, rule: Any) -> None:
         self._chooser = rule
         self.configure()
+
+    def _forget(self, feature: Hashable, value: Any) -> None:
+        super()._forget(feature, value)
+        as_scorer(self.classifier).forget(feature, value)  # It is saved too, and may have come trained.
 
     # What it has counted.
 

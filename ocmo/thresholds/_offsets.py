@@ -83,6 +83,9 @@ class Offsets:
         self._tally(known, -1)
         return known
 
+    def forget(self, segment: str) -> None:
+        self._remove(segment)
+
     def _add_to_segment(self, segment: str, score: float, evidence: float, information: float) -> None:
         old = self._remove(segment)
         kept = min(_MOST_INFORMATION / max(old.information, 1.0), 1.0)

@@ -135,6 +135,10 @@ class NestedRule(Rule):
         changes = [part.rewind(at) for part in self.parts]
         return any(changes)
 
+    def forget(self, feature: Hashable, value: Any) -> None:
+        for part in self.parts:
+            part.forget(feature, value)
+
     def warm_up(self, *, arrays: bool = True) -> None:
         for part in self.parts:
             part.warm_up(arrays=False)  # It gets one event at a time.

@@ -2,7 +2,6 @@ from __future__ import annotations
 
 import copy
 import dataclasses
-import math
 import warnings
 from collections.abc import Hashable, Mapping
 from typing import Any, Self
@@ -10,9 +9,11 @@ from typing import Any, Self
 import numpy as np
 
 from ocmo.base import Request, Rule, Served
+from ocmo.base.entities import entity_name
 from ocmo.base.scorer import ScoreCounts
 from ocmo.base.served import NO_EVENT, Event
 from ocmo.common.checks import HASHABLE, Setting, is_missing
+from ocmo.features.spelling import loose
 from ocmo.thresholds._offsets import Offsets
 from ocmo.thresholds._scales import from_line, to_line
 from ocmo.thresholds.alignment import consistent
@@ -133,6 +134,11 @@ class Segmented(NestedRule):
         self._offsets = Offsets()
         self._is_bounded = True
 
+    def forget(self, feature: Hashable, value: Any) -> None:
+        super().forget(feature, value)
+        if loose(str(feature)) == loose(str(self.feature)):  # As its column is found.
+            self._offsets.forget(_name(value))
+
     def export_state(self) -> dict[str, Any]:
         return {**super().export_state(), "offsets": dataclasses.asdict(self._offsets)}
 
@@ -142,11 +148,4 @@ class Segmented(NestedRule):
 
 
 def _name(value: Any) -> str:
-    """3, 3.0 and "3" are one segment, since a file, a frame and a message may each spell it their way."""
-    if is_missing(value):
-        return ""
-    return (
-        str(int(value))
-        if isinstance(value, float | np.floating) and math.isfinite(value) and value % 1 == 0
-        else str(value)
-    )
+    return "" if is_missing(value) else entity_name(value)

@@ -110,6 +110,12 @@ class CompiledHeads(Heads):
     def knows(self, key: Hashable) -> bool:
         return self._table.knows(key)
 
+    def forget(self, feature: Hashable, value: Any) -> None:
+        blocks = self._table.rows["block"][self._table.slots_naming(feature, value)]
+        _bytes(self._parts.cells, int(self._state["stride"]))[blocks] = 0
+        self._table.forget(feature, value)
+        self._watch.forget(feature, value)
+
     def untrained(self) -> CompiledHeads:
         """A model with the same settings, and a codebook of its own."""
         raise NotImplementedError

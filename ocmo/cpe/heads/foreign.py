@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import copy
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -83,6 +83,9 @@ class _Whole(_InPython):
                 x, y, **self._foreign.routed("learn_one", kwargs if w == 1 else {**kwargs, "w": w})
             )
 
+    def forget(self, feature: Hashable, value: Any) -> None:
+        self._foreign.forget(feature, value)
+
     @contextlib.contextmanager
     def undone_on_error(self) -> Iterator[None]:
         with super().undone_on_error(), self._foreign.undone_on_error():
@@ -133,6 +136,10 @@ class _Copies(_InPython):
         memos = dict(enumerate(self._memos_in(memo)))
         for code, scorer in enumerate(self._scorers):
             scorer.teach(x, code in own, w, memos.get(code), kwargs)
+
+    def forget(self, feature: Hashable, value: Any) -> None:
+        for scorer in self._scorers:
+            scorer.forget(feature, value)
 
     def export_state(self) -> dict[str, Any]:
         return {**super().export_state(), "models": copy.deepcopy(self._models)}

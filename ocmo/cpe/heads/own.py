@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from ocmo.base.classes import Codebook
 from ocmo.base.scorer import ScoreCounts
 from ocmo.cpe.boosted._blend import MIXES
 from ocmo.cpe.boosted._bulk import export_bulk, restore_bulk
+from ocmo.cpe.boosted._forgetting import drop_columns, hashes_naming
 from ocmo.cpe.boosted._learner import OwnWatch, Table
 from ocmo.cpe.compiled import CompiledLearner
 from ocmo.cpe.heads import _linear, _network, _steady, _trees
@@ -118,6 +119,11 @@ class BoostedHeads(NetworkHeads):
         if found is not None:
             self._state["shares"] = self._state["steady_mix_trust"] @ MIXES
         return found
+
+    def forget(self, feature: Hashable, value: Any) -> None:
+        ensembles = self._parts.extras[: self.n_heads]
+        drop_columns(self._states, ensembles, self._table.rows, hashes_naming(feature, value))
+        super().forget(feature, value)
 
     def _records(self) -> list[np.void]:
         return [self._state, *self._parts.extras[: self.n_heads]]
