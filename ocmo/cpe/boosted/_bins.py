@@ -43,8 +43,8 @@ def _sift(values: np.ndarray, root: int, stop: int) -> None:
 
 
 @step
-def _sort(values: np.ndarray) -> None:
-    """A heapsort, since numba's own sort allocates."""
+def heapsort(values: np.ndarray) -> None:
+    """numba's own sort allocates."""
     for root in range(len(values) // 2 - 1, -1, -1):
         _sift(values, root, len(values))
     for stop in range(len(values) - 1, 0, -1):
@@ -101,7 +101,7 @@ def _sort_sample(state: Record, column: int, oldest: int, first_raw: int) -> int
         if byte > 0 and count < RAW_ROWS:
             state.sorted[count] = _standing_for(state, column, byte)
             count = count + 1
-    _sort(state.sorted[:count])
+    heapsort(state.sorted[:count])
     return count
 
 
@@ -123,6 +123,17 @@ def _set_cuts(state: Record, column: int, sample: np.ndarray) -> None:
 
 
 @step
+def renew_cuts(state: Record, column: int, sample: np.ndarray) -> None:
+    """From sorted values. Leaves the new bin for each old one in `bin_map`."""
+    for byte in range(BINS):
+        state.bin_values[byte] = _standing_for(state, column, byte)
+    _set_cuts(state, column, sample)
+    state.bin_map[0] = 0
+    for byte in range(1, BINS):
+        state.bin_map[byte] = bin_of(state, column, state.bin_values[byte])
+
+
+@step
 def review(state: Record, ensembles: Ensembles, column: int) -> None:
     """Renew the bins while every row still has its value, and later only if the column has moved."""
     oldest = min(max(state.admitted_at[column], state.n_rows - ROWS), state.n_rows)
@@ -130,12 +141,7 @@ def review(state: Record, ensembles: Ensembles, column: int) -> None:
     if not (_survey(state, column, first_raw) or first_raw - oldest < RAW_ROWS // 2):
         return
     sample = state.sorted[: _sort_sample(state, column, oldest, first_raw)]
-    for byte in range(BINS):
-        state.bin_values[byte] = _standing_for(state, column, byte)
-    _set_cuts(state, column, sample)
-    state.bin_map[0] = 0
-    for byte in range(1, BINS):
-        state.bin_map[byte] = bin_of(state, column, state.bin_values[byte])
+    renew_cuts(state, column, sample)
     for row in range(oldest, state.n_rows):
         byte = int64(state.bin_map[_byte_at(state, column, row)])
         if byte > 0 and row >= first_raw:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from ocmo._kernels import Record, lanes, step
 from ocmo._kernels.intrinsics import int64, uint64
 from ocmo._kernels.lanes import Lanes
-from ocmo.cpe.boosted._layout import BINS, CURVATURE, DEPTHS, GRADIENT, LEAVES, PENALTIES, RATES, WIDTH
+from ocmo.cpe.boosted._layout import BINS, CURVATURE, DEPTHS, GRADIENT, LEAVES, WIDTH
 from ocmo.cpe.boosted._trees import is_low, packed, unpacked
 
 _PAIRS = 2 * WIDTH
@@ -23,6 +23,13 @@ _LEAST_GAIN = 1e-3  # A split that gains less is not worth its nodes.
 _NOTHING = 1e-4  # Subtracting histograms can leave this much curvature in an empty bin.
 _MAX_STEP = 4.0  # In log odds, before the rate.
 UNROLLED = 4  # Columns are counted this many at a time. A power of two.
+
+
+class Caution(NamedTuple):
+    """The share of a Newton step that a leaf takes, and the L2 penalty on it."""
+
+    rate: float
+    penalty: float
 
 
 class _Branch(NamedTuple):
@@ -135,12 +142,14 @@ def _put(state: Record, top: int, branch: _Branch) -> None:
 
 
 @step
-def grow(state: Record, ensemble: Record, forest: int, tree: int, n_rows: int, width: int) -> None:
+def grow(
+    state: Record, ensemble: Record, forest: int, tree: int, n_rows: int, width: int, caution: Caution
+) -> None:
     """The nodes that wait are a stack, and each has the histogram of its place in it."""
     nodes = ensemble.nodes[forest, tree]
     leaves = ensemble.leaves[forest, tree]
     depth = DEPTHS[forest]
-    penalty = PENALTIES[forest]
+    penalty = caution.penalty
     for place in range(LEAVES):
         nodes[place] = 0
         leaves[place] = 0.0
@@ -167,7 +176,7 @@ def grow(state: Record, ensemble: Record, forest: int, tree: int, n_rows: int, w
             gain, node = _best_split(state, top, gradient, curvature, penalty)
         if not gain > _LEAST_GAIN:
             newton = min(max(gradient / (max(curvature, 0.0) + penalty), -_MAX_STEP), _MAX_STEP)
-            leaves[(place << (depth - level)) - (1 << depth)] = RATES[forest] * newton
+            leaves[(place << (depth - level)) - (1 << depth)] = caution.rate * newton
             top -= 1
             continue
         low, low_curvature = _low_sums(state, top, node)

@@ -57,7 +57,7 @@ class OwnWatch(Watch):
 
 
 class TreesAndNetwork(SelfTuning):
-    transient = ("_admissions", "_n_named", "_names")
+    transient = ("_admissions", "_n_taught", "_n_named", "_names")
     _table_type = Table
     _zeros = staticmethod(mapped_zeros)
     _kernels = LearnerKernels(
@@ -83,8 +83,13 @@ class TreesAndNetwork(SelfTuning):
         self.set_fields(seed=seed, shares=np.eye(1 + layout.FORESTS)[0])
         self._watch = OwnWatch(self._table, self._states["seen"])
         self._admissions = self._states["admissions"].data
+        self._n_taught = self._states["events"].data
         self._n_named = 0
         self._names: dict[int, Feature] = {}
+
+    @property
+    def n_taught(self) -> float:
+        return float(self._n_taught[0])
 
     def teach(self, x: Any, positive: bool, w: float, memo: Any, kwargs: Mapping[str, Any]) -> float:
         score = self._teach(x, positive, w, memo, kwargs)

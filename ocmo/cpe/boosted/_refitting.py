@@ -10,7 +10,7 @@ from ocmo._kernels import Record, lanes, step
 from ocmo._kernels.hashing import hash_category, hash_column
 from ocmo._kernels.intrinsics import uint64
 from ocmo._kernels.lanes import Lanes
-from ocmo.cpe.boosted._growing import UNROLLED, grow
+from ocmo.cpe.boosted._growing import UNROLLED, Caution, grow
 from ocmo.cpe.boosted._layout import (
     BLOCK,
     BLOCKS,
@@ -18,6 +18,8 @@ from ocmo.cpe.boosted._layout import (
     CURVATURE,
     GRADIENT,
     HALF_LIVES,
+    PENALTIES,
+    RATES,
     SAMPLE,
     SAMPLES,
     TREES,
@@ -51,7 +53,7 @@ def _uniform(state: Record, ensemble: Record, forest: int, salt: int) -> float:
 
 
 @step
-def _choose_columns(state: Record, ensemble: Record, forest: int) -> int:
+def choose_columns(state: Record, ensemble: Record, forest: int) -> int:
     """A draw that favours columns which have gained of late. It depends on the features, not their order."""
     count = 0
     top_gain = _LEAST_TOP_GAIN
@@ -88,7 +90,7 @@ def _recency(forest: int, age: int) -> float:
 
 
 @step
-def _take_out(state: Record, ensemble: Record, forest: int, tree: int, n_blocks: int) -> None:
+def take_out(state: Record, ensemble: Record, forest: int, tree: int, n_blocks: int) -> None:
     """Leave the margins of the other trees, computed afresh where they were stale."""
     n_trees = min(max(ensemble.fits[forest], 0), TREES)
     mended = 0
@@ -144,52 +146,73 @@ def _chances(errors: Lanes, scale: float) -> Lanes:
 
 
 @step
+def sampling_scale(n_rows: int, wanted: int, size: float) -> float:
+    """A row's chance for each unit of its error, where the errors' sizes sum to `size`."""
+    return _TAKE_ALL if n_rows <= wanted else (wanted - _SPARE_ROWS) / size
+
+
+@step
+def first_reach(state: Record, ensemble: Record, forest: int) -> int:
+    """The reach is the running sum of the chances, and a row is drawn where it passes a whole number."""
+    return int(_uniform(state, ensemble, forest, -1) * _WHOLE)
+
+
+@step
+def n_drawn(reach: int) -> int:
+    return min(reach >> _BITS, SAMPLE)
+
+
+@step
+def draw_from_block(state: Record, block: int, width: int, scale: float, reach: int) -> int:
+    """Add some of its rows to `order`, and their bins to the sample. Returns the new reach."""
+    first = n_drawn(reach)
+    lanes.store(state.chances, _chances(lanes.load(lanes.part(state.gradients, block, BLOCK)), scale))
+    for row in range(BLOCK):
+        state.order[min(uint64(reach >> _BITS), uint64(SAMPLE - 1))] = row
+        reach += int(state.chances[row] * np.float32(_WHOLE))
+    for column in range(min((width + UNROLLED - 1) & -UNROLLED, WIDTH)):
+        source = lanes.part(state.bins, block * COLUMNS + state.chosen[column], BLOCK)
+        for position in range(first, n_drawn(reach)):
+            row = state.order[uint64(position)] & (BLOCK - 1)
+            state.sample_bins[uint64(position), column] = source[row]
+    return reach
+
+
+@step
 def _draw_rows(state: Record, ensemble: Record, forest: int, n_blocks: int, width: int, size: float) -> int:
     """Take rows in proportion to their error, at even steps, and weight them back. Returns how many."""
-    wanted = SAMPLES[forest]
-    scale = _TAKE_ALL if min(state.n_rows, n_blocks * BLOCK) <= wanted else (wanted - _SPARE_ROWS) / size
-    padded_width = min((width + UNROLLED - 1) & -UNROLLED, WIDTH)
-    count = 0
-    reach = int(_uniform(state, ensemble, forest, -1) * _WHOLE)
+    scale = sampling_scale(min(state.n_rows, n_blocks * BLOCK), SAMPLES[forest], size)
+    reach = first_reach(state, ensemble, forest)
     for age in range(n_blocks):
         block = _block_at(state, age)
-        first = count
+        first = n_drawn(reach)
         recency = _recency(forest, age)
         errors = lanes.part(state.gradients, block, BLOCK)
-        lanes.store(state.chances, _chances(lanes.load(errors), scale))
-        for row in range(BLOCK):
-            state.order[min(uint64(reach >> _BITS), uint64(SAMPLE - 1))] = row
-            reach += int(state.chances[row] * np.float32(_WHOLE))
-        count = min(reach >> _BITS, SAMPLE)
-        for position in range(first, count):
+        reach = draw_from_block(state, block, width, scale, reach)
+        for position in range(first, n_drawn(reach)):
             row = state.order[position] & (BLOCK - 1)
             error = errors[row]
             weight = abs(ensemble.signed_weights[block * BLOCK + row]) * recency
             chance = state.chances[row] / (1 + ensemble.emphasis[forest])
             state.sample_pairs[position, GRADIENT] = error / chance
             state.sample_pairs[position, CURVATURE] = abs(error) * (1 - abs(error) / weight) / chance
-        for column in range(padded_width):
-            source = lanes.part(state.bins, block * COLUMNS + state.chosen[column], BLOCK)
-            for position in range(first, count):
-                row = state.order[uint64(position)] & (BLOCK - 1)
-                state.sample_bins[uint64(position), column] = source[row]
-    return count
+    return n_drawn(reach)
 
 
 @step
 def refit(state: Record, ensemble: Record, forest: int) -> None:
     ensemble.fitted_at[forest] = state.n_rows
-    width = _choose_columns(state, ensemble, forest)
+    width = choose_columns(state, ensemble, forest)
     if width == 0 and ensemble.fits[forest] == 0:
         return
     tree = ensemble.fits[forest] % TREES
     kept = int(min(_HALF_LIVES_KEPT * HALF_LIVES[forest] / BLOCK, BLOCKS))
     n_blocks = min((state.n_rows + BLOCK - 1) // BLOCK, kept)
-    _take_out(state, ensemble, forest, tree, n_blocks)
+    take_out(state, ensemble, forest, tree, n_blocks)
     _set_base(state, ensemble, forest, n_blocks)
     size = _find_gradients(state, ensemble, forest, n_blocks)
     n_rows = _draw_rows(state, ensemble, forest, n_blocks, width, size)
-    grow(state, ensemble, forest, tree, n_rows, width)
+    grow(state, ensemble, forest, tree, n_rows, width, Caution(RATES[forest], PENALTIES[forest]))
     for age in range(n_blocks):
         add_tree(state, ensemble, forest, tree, _block_at(state, age), 1.0)
     ensemble.fits[forest] += 1
