@@ -14,9 +14,10 @@ import numpy as np
 from ocmo._kernels import kernel
 from ocmo._kernels.records import checked_array
 
-# The share of recent scores below each edge. Even steps in log odds give detail where alerts are rare.
-LEVELS = 1 / (1 + np.exp(-np.linspace(-4.0, 10.0, 127)))
-N_BINS = len(LEVELS) + 1
+# The share of recent scores below every other edge. Even steps in log odds give detail where alerts are rare.
+_LEVELS = 1 / (1 + np.exp(-np.linspace(-4.0, 10.0, 64)))
+N_EDGES = 2 * len(_LEVELS) - 1
+N_BINS = N_EDGES + 1
 
 # The decisions.
 REST = 0
@@ -28,12 +29,20 @@ EVENTS = 0
 REPORTS = 1
 
 
+def edges_for(ascending: np.ndarray, shares_below: np.ndarray) -> np.ndarray:
+    """Quantiles of these scores, and the points halfway between, so that a gap has a cut too."""
+    quantiles = ascending[np.minimum(shares_below.searchsorted(_LEVELS), len(ascending) - 1)]
+    edges = np.repeat(quantiles, 2)[:-1]
+    edges[1::2] = np.clip(quantiles[:-1] / 2 + quantiles[1:] / 2, quantiles[:-1], quantiles[1:])
+    return edges
+
+
 class Cohorts:
     """A row for each cohort, oldest first. Events and reports are counted by weight."""
 
     def __init__(self) -> None:
         self.start = np.zeros(0)
-        self.edges = np.zeros((0, len(LEVELS)))  # A score on an edge is in the bin below it.
+        self.edges = np.zeros((0, N_EDGES))  # A score on an edge is in the bin below it.
         self.lowest = np.zeros(0)
         self.highest = np.zeros(0)
         self.total_delay = np.zeros(0)  # Of its events after `start`, which gives their mean time.

@@ -6,6 +6,7 @@ estimates the confusion matrix of every cut with no wait and no calibration.
 
 from __future__ import annotations
 
+import copy
 import dataclasses
 import math
 from collections.abc import Mapping
@@ -16,7 +17,17 @@ import numpy as np
 from ocmo._kernels.records import checked_array
 from ocmo.base.confusion import ratio
 from ocmo.base.maturity import DelayCurve, Maturity, Report
-from ocmo.thresholds._cohorts import ALERTED, BY_SCORE, EVENTS, LEVELS, N_BINS, REPORTS, REST, Cohorts
+from ocmo.thresholds._cohorts import (
+    ALERTED,
+    BY_SCORE,
+    EVENTS,
+    N_BINS,
+    N_EDGES,
+    REPORTS,
+    REST,
+    Cohorts,
+    edges_for,
+)
 from ocmo.thresholds._delays import DelaysByDecision
 
 # A cohort counts half once the newer ones should have brought this many reports.
@@ -32,7 +43,7 @@ _USUAL_WAIT = 0.8  # The share of the reports that come within it.
 _COHORT_GROWTH = 1 / 8
 _SMALLEST_COHORT = 32  # In events.
 _MOST_COHORTS = 192  # They hold several long half-lives, and eight usual waits.
-# Ranks are among enough recent scores to hold this many positives, within bounds.
+# Ranks are among enough recent scores to bring this many reports, within bounds.
 _RANKED_POSITIVES = 60.0
 _FEWEST_RANKED = 128
 _MOST_RANKED = 16384
@@ -195,7 +206,7 @@ class YoungOutcomes:
             self._open_cohort()
             missing = self._missing_from_cohort()
         tally.next_reading = tally.n_events + min(_READING_GROWTH * tally.n_events, _LONGEST_PAUSE, missing)
-        estimate = self.estimate(half_life)
+        estimate = self._estimate(half_life)
         tally.rate = estimate.rate
         return estimate
 
@@ -205,7 +216,7 @@ class YoungOutcomes:
         scores, times, weights, alerts = np.array(self._unfiled, np.float64).reshape(-1, _EVENT_SIZE).T
         self._unfiled = []
         if not self._cohorts:
-            self._cohorts.open(times[0], np.full(len(LEVELS), scores[0]))
+            self._cohorts.open(times[0], np.full(N_EDGES, scores[0]))
             self._tally.earliest = float(times[0])
         self._cohorts.add_events(scores, times, weights, alerts.astype(np.intp))
         self._tally.n_events += len(scores)
@@ -216,7 +227,8 @@ class YoungOutcomes:
             if first_other >= _SMALLEST_COHORT:
                 recent = recent[:, first_other:]
                 self._tally.cohort_opened = -math.inf
-        ranked = _RANKED_POSITIVES / max(self._tally.rate, _RANKED_POSITIVES / _MOST_RANKED)
+        reports_per_event = self._tally.rate * recent[1].mean() / self._unit
+        ranked = _RANKED_POSITIVES / max(reports_per_event, _RANKED_POSITIVES / _MOST_RANKED)
         self._recent = recent[:, -max(int(ranked), _FEWEST_RANKED) :]
 
     def _missing_from_cohort(self) -> float:
@@ -235,7 +247,7 @@ class YoungOutcomes:
     def _open_cohort(self) -> None:
         scores, weights = self._recent[:, self._recent[0].argsort()]
         below = weights.cumsum() / weights.sum()
-        edges = scores[np.minimum(below.searchsorted(LEVELS), len(scores) - 1)]
+        edges = edges_for(scores, below)
         self._shares_above = np.concatenate(
             [[1.0], 1 - below[scores.searchsorted(edges, "right") - 1], [0.0]]
         )
@@ -271,7 +283,12 @@ class YoungOutcomes:
         return min(max(2 * (lateness / _SETTLED_AGE - 1), 0.0), 1.0)
 
     def estimate(self, half_life: float = HALF_LIFE) -> Estimate:
-        """Changes nothing. It needs `n_events`."""
+        """As of now, once there are `n_events`. Changes nothing."""
+        filed = copy.deepcopy(self)
+        filed._file_events()
+        return filed._estimate(half_life)
+
+    def _estimate(self, half_life: float) -> Estimate:
         cohorts = self._cohorts
         unit = self._unit
         weights = self._weights()

@@ -17,7 +17,7 @@ from ocmo.engine.horizon import Horizon
 from ocmo.metrics import AlertRate, Custom
 from ocmo.metrics.names import as_objective
 from ocmo.thresholds import Adaptive, Bands, Priced, Segmented, _young
-from ocmo.thresholds._cohorts import BY_RANK, BY_SCORE, EVENTS, LEVELS, REPORTS, Cohorts
+from ocmo.thresholds._cohorts import BY_RANK, BY_SCORE, EVENTS, N_EDGES, REPORTS, Cohorts
 from ocmo.thresholds._lease import LEASE_LABELS
 
 N = 12_000
@@ -387,7 +387,7 @@ def test_the_sums_above_each_cut_match_their_slow_twin(seed):
     rng = np.random.default_rng(seed)
     cohorts = Cohorts()
     for start in range(4):
-        cohorts.open(start, np.sort(rng.normal(start / 2, 1, len(LEVELS)).round(1 + seed)))
+        cohorts.open(start, np.sort(rng.normal(start / 2, 1, N_EDGES).round(1 + seed)))
     scores = rng.normal(size=400).round(1 + seed)
     times = rng.uniform(0, 4, 400)
     alerts = rng.integers(0, 2, 400)
