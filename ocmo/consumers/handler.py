@@ -19,6 +19,7 @@ from ocmo.consumers._monitor import LOOKS_LIKE_MILLISECONDS
 from ocmo.consumers.joiner import Decision, LabelJoiner
 from ocmo.consumers.per_key import PerKey
 from ocmo.consumers.spellings import Spelling, spelling_for
+from ocmo.cpe.explanation import Figure
 from ocmo.engine import Engine
 from ocmo.features.watch import KEY_FEATURE
 from ocmo.persist import saved
@@ -184,8 +185,10 @@ class Handler:
         more: dict[str, Any] = {"band": answer.band} if answer.band else {}
         if self._n_reasons and answer.label == joiner.model.labels.pair[True]:
             with contextlib.suppress(NoReasons):  # A saved key may have kept another kind of model.
-                reasons = joiner.model.explain_one(x, served=joiner._latest).top(self._n_reasons)
-                more["reasons"] = {str(name): round(size, 4) for name, size in reasons}
+                why = joiner.model.explain_one(x, served=joiner._latest)
+                more["reasons"] = {str(name): round(size, 4) for name, size in why.top(self._n_reasons)}
+                if raising := [figure for figure in why.figures if figure.contribution > 0]:
+                    more["figures"] = [_as_message(figure) for figure in raising[: self._n_reasons]]
         return more
 
     def dead_letter(self, raw: bytes | None, error: Exception, **where: int) -> bytes:
@@ -214,3 +217,8 @@ def require_restorable(joiner: LabelJoiner, allow_pickle: bool) -> None:
         saved.pack(joiner, {}, allow_pickle)
     except saved.NeedsPickle as error:
         raise ValueError(f"the consumer could not restore its state: {error} (--allow-pickle)") from None
+
+
+def _as_message(figure: Figure) -> dict[str, Any]:
+    value = None if figure.value is None else round(figure.value, 4)
+    return {"name": figure.name, "value": value, "contribution": round(figure.contribution, 4)}

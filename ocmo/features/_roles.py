@@ -6,7 +6,7 @@ import numbers
 import warnings
 import zlib
 from collections.abc import Hashable, Iterable, Mapping
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 
@@ -157,7 +157,7 @@ class Roles:
         return roles
 
 
-def _is_number(value: Any) -> bool:
+def _is_number(value: Any) -> TypeGuard[float]:
     return isinstance(value, float | int | np.floating | np.integer) and not isinstance(value, np.timedelta64)
 
 

@@ -1,4 +1,6 @@
 import copy
+import io
+import json
 import math
 
 import numpy as np
@@ -8,7 +10,7 @@ import pytest
 import ocmo
 from ocmo import cpe
 from ocmo.base.rows.frames import as_batch
-from ocmo.consumers import LabelJoiner
+from ocmo.consumers import LabelJoiner, consume
 from tests.features.test_history import Spy
 from tests.helpers import state_of
 
@@ -157,3 +159,19 @@ def test_reasons_name_a_figure_and_give_its_value_as_served(wrap):
     assert [*WEEK.split(), "3", f"{figures[WEEK].contribution:+.2f}"] in map(
         str.split, why.table(2).split("\n")
     )
+
+
+def test_a_consumer_adds_the_figures_to_its_reasons():
+    messages = []
+    for row in range(1000):
+        messages.append({"id": row, "at": row, "x": {"terminal": f"t{row % 50}"}})
+        if row % 50 < 2:
+            messages.append({"id": row, "at": row, "y": True})
+    model = ocmo.ThresholdClassifier(cpe.WithHistory(cpe.Logistic()))
+    output = io.StringIO()
+    consume(LabelJoiner(model, window=2000, missing=False), messages, output, explain=2)
+    alert = json.loads(output.getvalue().splitlines()[950])
+    assert "terminal" in alert["reasons"]
+    assert len(alert["figures"]) == 2
+    assert alert["figures"][0]["name"].startswith("terminal: report")
+    assert all(figure["value"] > 0 < figure["contribution"] for figure in alert["figures"])
