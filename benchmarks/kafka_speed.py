@@ -16,10 +16,10 @@ from river import linear_model, preprocessing
 import ocmo
 from benchmarks.common import print_table, run_parts
 from ocmo.consumers import LabelJoiner, consume_kafka
-from ocmo.consumers.handler import Handler
 from ocmo.consumers.kafka import _run_until
 from ocmo.consumers.kafka._client import LogReader
 from ocmo.consumers.kafka._quix_app import application
+from ocmo.consumers.service import Service
 from scripts import kafka
 from tests.consumers.broker import PARTITIONS, Topic
 from tests.consumers.traffic import wait_until
@@ -73,7 +73,7 @@ def instance(name, broker, topic, group, number, counts, times, ready, stop):
     threading.Thread(target=lambda: (stop.wait(), stopping.set()), daemon=True).start()
     with tempfile.TemporaryDirectory() as folder:
         if name == "ocmo":
-            Handler.apply = counted(Handler.apply)
+            Service.apply = counted(Service.apply)
             joiner = LabelJoiner(ocmo.ThresholdClassifier(), WINDOW)
             joiner.warm_up()
             ready.wait()

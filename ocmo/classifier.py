@@ -300,6 +300,9 @@ class ThresholdClassifier(Engine, base.Wrapper[Any], base.MiniBatchClassifier):
     def answer_to(self, served: Served) -> Any:
         return self.labels.pair[served.alert]
 
+    def answer_for(self, truth: bool) -> Any:
+        return self.labels.pair[truth]
+
     def _amend(self, served: Served, answer: Any) -> None:
         served.set_alert(bool(answer == self.labels.pair[True]))
 

@@ -38,14 +38,17 @@ def load_classifier(path: str, allow_pickle: bool) -> tuple[Any, dict[str, Any]]
 
 
 def load_per_key(path: str, allow_pickle: bool) -> PerKey:
-    """The classifiers or joiners by key in a saved file. A single one is the template for all keys."""
+    """The classifiers or joiners by key in a saved file. A single one is the start of all keys."""
     from ocmo import consumers
-    from ocmo.consumers.handler import STARTS
+    from ocmo.consumers.starts import STARTS
     from ocmo.persist import saved
 
     models, notes = saved.read(path, allow_pickle)
     if not isinstance(models, consumers.PerKey):
-        models = consumers.PerKey(models)
+        single = models
+        models = consumers.PerKey(single)
+        if isinstance(single, consumers.LabelJoiner):
+            models[""] = single  # Its events still wait for their labels.
         models.reading = notes.get("reading", {})
     if not isinstance(models.template, STARTS):
         raise ValueError(f"{path} holds {type(models.template).__name__}, which is no ThresholdClassifier")

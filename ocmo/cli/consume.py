@@ -4,16 +4,14 @@ from __future__ import annotations
 
 import argparse
 import contextlib
-import itertools
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ocmo.cli._files import check_output
-from ocmo.cli._labels import add_wait_option, duration, missing_label
+from ocmo.cli._labels import duration
 from ocmo.cli._logging import add_log_option, logging_to_stderr
-from ocmo.cli._models import add_model_options, check_brings_model, new_model
-from ocmo.cli._saved import add_pickle_option
+from ocmo.cli._service import add_service_options, check_service_options, joiner_of, start_of
 from ocmo.cli._startup import load_library
 
 if TYPE_CHECKING:
@@ -30,6 +28,10 @@ _EXAMPLES = """\
 examples:
   ocmo consume --window 2h --missing false --checkpoint state.ocmo < in.jsonl
   ocmo consume --window 3d --broker localhost:9092 --topic payments --start shops.ocmo"""
+_FOR_BOTH = [
+    *("checkpoint_every", "positive", "max_live", "allow_pickle", "shared"),
+    *("control", "explain", "metrics_port", "metrics_host"),
+]
 _KAFKA_ONLY = ["topic", "group", "state_dir", "config", "exactly_once"]
 
 
@@ -49,47 +51,9 @@ def register(commands: Any) -> None:
         epilog=_EXAMPLES,
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
-    add = parser.add_argument_group("labels").add_argument
-    add(
-        "--window",
-        metavar="TIME",
-        type=duration,
-        required=True,
-        help="how long a label may take: 90, 2h, 7d",
-    )
-    add("--missing", metavar="LABEL", help="the label of an event that got none; by default it is dropped")
-    add("--positive", metavar="LABEL", help="the positive label; the usual pairs need none")
-    add_wait_option(add)
-    add("--no-wait", dest="wait", action="store_false", help="as --wait false: if both classes are reported")
-    add("--explore", metavar="SHARE", type=float, default=0.0, help="if only alerts get labels: share to add")
-    add(
-        "--holdout",
-        metavar="SHARE",
-        type=float,
-        default=0.0,
-        help="if blocks get no labels: share to let through",
-    )
-    add("--seed", metavar="N", type=int, default=0, help="for --explore and --holdout (default: 0)")
-    add(
-        "--max-pending",
-        metavar="N",
-        type=int,
-        default=10**6,
-        help="most events to remember per key (default: 1000000)",
-    )
-    model = add_model_options(parser)
-    model.add_argument("--start", metavar="FILE", help="start from a saved model, or from a backfill")
-    model.add_argument(
-        "--score", metavar="NAME", help="take the scores from a feature; learn only the threshold"
-    )
-    model.add_argument(
-        "--shared",
-        action="store_true",
-        help="one model for all keys (on Kafka, for each partition), with the key as a feature",
-    )
-    add_pickle_option(model)
+    add_service_options(parser)
     add = parser.add_argument_group("state and output").add_argument
-    add("--checkpoint", metavar="FILE", help="without Kafka: save the models here, and resume from here")
+    add("--checkpoint", metavar="FILE", help="without Kafka: keep the models and pending events here")
     add(
         "--checkpoint-every",
         metavar="TIME",
@@ -98,7 +62,6 @@ def register(commands: Any) -> None:
         help="time between saves (default: 5s)",
     )
     add("--keep-checkpoints", metavar="N", type=int, default=3, help="earlier ones to keep (default: 3)")
-    add("--max-live", metavar="N", type=int, default=1000, help="models to keep in memory (default: 1000)")
     add("--output", metavar="NAME", help="a file to add decisions to; on Kafka, in place of TOPIC-decisions")
     add(
         "--dead-letters",
@@ -108,7 +71,6 @@ def register(commands: Any) -> None:
     add = parser.add_argument_group("operation").add_argument
     add("--metrics-port", metavar="N", type=int, help="serve Prometheus metrics; needs the metrics extra")
     add("--metrics-host", metavar="HOST", default="127.0.0.1", help="where to listen (default: 127.0.0.1)")
-    add("--explain", metavar="N", type=int, default=0, help="give each alert its N strongest reasons")
     add("--control", action="store_true", help="obey control messages; on Kafka, those in TOPIC-control")
     add = parser.add_argument_group("Kafka", "Needs the kafka extra.").add_argument
     add("--broker", metavar="HOST:PORT", help="the bootstrap servers")
@@ -135,48 +97,49 @@ def register(commands: Any) -> None:
 def run(options: argparse.Namespace) -> None:
     _check(options)
     load_library()
-    from ocmo import consumers
+    start = start_of(options)
+    with logging_to_stderr(options.log_level):
+        joiner = joiner_of(options, start, is_on_disk=bool(options.checkpoint))
+        (_run_on_lines if options.broker is None else _run_on_kafka)(options, joiner, start)
 
-    start = _start(options)
-    names = (
-        "checkpoint_every",
-        "positive",
-        "max_live",
-        "allow_pickle",
-        "shared",
-        "control",
-        "explain",
-        "metrics_port",
-        "metrics_host",
-    )
-    shared = {"start": start, **{name: getattr(options, name) for name in names}}
-    with logging_to_stderr(options.log_level), contextlib.ExitStack() as files:
-        joiner = _joiner(options, start)
-        if options.broker is None:
-            output, dead_letters = (
-                None if name is None else files.enter_context(_appending(name))
-                for name in (options.output, options.dead_letters)
-            )
-            consumers.consume(
-                joiner,
-                None,
-                output,
-                dead_letters=dead_letters,
-                checkpoint=options.checkpoint,
-                keep_checkpoints=options.keep_checkpoints,
-                **shared,
-            )
-            return
-        options.config = _settings_in(options.config_file) | dict(options.config or ())
-        given = {name: getattr(options, name) for name in [*_KAFKA_ONLY, "output", "dead_letters"]}
-        consumers.consume_kafka(
-            joiner, options.broker, **{name: value for name, value in given.items() if value}, **shared
+
+def _run_on_lines(options: argparse.Namespace, joiner: LabelJoiner, start: PerKey | None) -> None:
+    from ocmo.consumers import PerKey
+    from ocmo.consumers.lines import running
+    from ocmo.consumers.service import Service
+
+    service = Service(joiner, start, options.positive, options.shared, options.explain, options.control)
+    service.use(PerKey(service.template, max_live=options.max_live))
+    state = None
+    if options.checkpoint:
+        state = running.State(
+            Path(options.checkpoint),
+            options.checkpoint_every,
+            options.keep_checkpoints,
+            options.max_live,
+            options.allow_pickle,
         )
+    with service.serving_metrics(options.metrics_host, options.metrics_port), contextlib.ExitStack() as files:
+        output, dead_letters = (
+            None if name is None else files.enter_context(_appending(name))
+            for name in (options.output, options.dead_letters)
+        )
+        running.run(service, None, output, dead_letters, state)
+
+
+def _run_on_kafka(options: argparse.Namespace, joiner: LabelJoiner, start: PerKey | None) -> None:
+    from ocmo.consumers import consume_kafka
+
+    options.config = _settings_in(options.config_file) | dict(options.config or ())
+    always = {name: getattr(options, name) for name in _FOR_BOTH}
+    given = {
+        name: value for name in [*_KAFKA_ONLY, "output", "dead_letters"] if (value := getattr(options, name))
+    }
+    consume_kafka(joiner, options.broker, start=start, **given, **always)
 
 
 def _check(options: argparse.Namespace) -> None:
-    if options.start:
-        check_brings_model(options, "--start")
+    check_service_options(options)
     if options.broker is not None:
         if not options.topic:
             raise ValueError("--broker needs --topic, the topic of the events and labels")
@@ -209,27 +172,3 @@ def _appending(name: str) -> Any:
             written.seek(-1, 2)
             file.write(b"" if written.read() == b"\n" else b"\n")  # A kill may have cut the last line short.
     return file
-
-
-def _start(options: argparse.Namespace) -> PerKey | None:
-    from ocmo.cli._saved import load_per_key
-
-    if options.start is None:
-        return None
-    start = load_per_key(options.start, options.allow_pickle)
-    if options.metric is not None:
-        for model in itertools.chain([start.template], (start[key] for key in start)):
-            getattr(model, "model", model).metric = options.metric
-    return start
-
-
-def _joiner(options: argparse.Namespace, start: PerKey | None) -> LabelJoiner:
-    from ocmo.consumers import LabelJoiner
-    from ocmo.consumers.handler import classifier_of
-
-    model = new_model(options) if start is None else classifier_of(start.template)
-    missing = missing_label(options, model, None if start is None else start.reading.get("positive"))
-    settings = {
-        name: getattr(options, name) for name in ("wait", "explore", "holdout", "seed", "max_pending")
-    }
-    return LabelJoiner(model, options.window, missing, **settings)

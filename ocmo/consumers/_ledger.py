@@ -4,212 +4,170 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections import OrderedDict
-from collections.abc import Hashable, Iterator, Mapping
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Hashable, Mapping
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from ocmo._kernels.records import checked_array
-from ocmo.base import Served
 from ocmo.base.clock import Clock
-from ocmo.common.checks import check_weights
+from ocmo.consumers import _columns
+from ocmo.consumers._entries import AWAITED, FINAL, LEARNED, Note, Pending
+from ocmo.consumers._queues import MemoryQueue, Queue
 
-# Why an id is remembered without its event. The last two were learned before their window had passed.
-LEARNED, UNSAMPLED, LEARNED_NEGATIVE, LEARNED_POSITIVE = range(4)
-# How far a pending event has come: it simply waits; the model and the rule await its report; the model has
-# been taught it; its window has passed.
-WAITING, AWAITED, TAUGHT, FINAL = range(4)
-# The columns in which the rest of a `Served` is saved.
-_SERVED = {
-    "alert": "alerts",
-    "at": "times",
-    "rule_memo": "rule_memos",
-    "model_memo": "model_memos",
-    "band": "bands",
-    "era": "eras",
-}
+QUEUES = ("pending", "early_labels", "closed")
 
 
-@dataclass(slots=True)
-class Pending:
-    """An event as it was served. `since` is the clock when it came."""
+class Queues(Protocol):
+    """A ledger's three queues, wherever they are kept."""
 
-    x: Any
-    since: float
-    served: Served
-    weight: float
-    explored: bool
-    positive: Any  # A bool, a tuple of classes, or None.
-    generation: int = 0
-    stage: int = WAITING
+    @property
+    def pending(self) -> Queue: ...
+
+    @property
+    def early_labels(self) -> Queue: ...
+
+    @property
+    def closed(self) -> Queue: ...
+
+    def export(self) -> dict[str, Any]: ...
+
+
+class InMemory(NamedTuple):
+    pending: MemoryQueue
+    early_labels: MemoryQueue
+    closed: MemoryQueue
+
+    @classmethod
+    def empty(cls) -> InMemory:
+        return cls(MemoryQueue(), MemoryQueue(), MemoryQueue())
+
+    @classmethod
+    def restored(cls, exported: Mapping[str, Any]) -> InMemory:
+        return cls(
+            MemoryQueue(_columns.restored_events(exported["pending"])),
+            MemoryQueue(_columns.restored_notes(exported["early_labels"], bool)),
+            MemoryQueue(_columns.restored_notes(exported["closed"], int)),
+        )
+
+    def export(self) -> dict[str, Any]:
+        return {
+            "pending": _columns.export_events(self.pending),
+            "early_labels": _columns.export_notes(self.early_labels),
+            "closed": _columns.export_notes(self.closed),
+        }
 
 
 class Ledger:
     """Three queues in order of arrival, whose entries each stay for one window.
 
-    So that a commit can write only what has changed, an entry has the `generation` in which it came, and
-    `edited` names the older ones that have since changed or left out of turn.
+    So that a commit to Kafka can write only what has changed, an entry has the `generation` in which it came,
+    and `edited` names the older ones that have since changed or left out of turn.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, answers_are_in_memos: bool = False) -> None:
+        # They are with many classes. With two, a memo is not needed, and may name the event's segment.
+        self._answers_are_in_memos = answers_are_in_memos
         self.clock = Clock()
-        self.pending: OrderedDict[Hashable, Pending] = OrderedDict()
-        self.early_labels: OrderedDict[Hashable, tuple[float, Any, int]] = OrderedDict()
-        self.closed: OrderedDict[Hashable, tuple[float, Any, int]] = OrderedDict()
         self.generation = 0
         self.edited: dict[tuple[str, Hashable], None] = {}
+        self.use(InMemory.empty())
 
-    def note_edit(self, queue: str, id: Hashable, generation: int) -> None:
-        if generation < self.generation:
+    def use(self, queues: Queues) -> None:
+        self.queues = queues
+        self.pending = queues.pending
+        self.early_labels = queues.early_labels
+        self.closed = queues.closed
+
+    def move_to(self, queues: Queues) -> None:
+        """Go on with other queues, which get all entries."""
+        for name in QUEUES:
+            queue = getattr(queues, name)
+            for id, entry in getattr(self, name).items():
+                queue[id] = entry
+        self.use(queues)
+
+    def add(self, id: Hashable, event: Pending) -> None:
+        if event.stage == AWAITED:
+            self.pending.add_awaited(id, event)
+        else:
+            self.pending[id] = event
+
+    def write(self, queue: str, id: Hashable, entry: Pending | Note) -> None:
+        """Keep an entry that is new or has changed."""
+        getattr(self, queue)[id] = entry
+        if entry.generation < self.generation:
             self.edited[queue, id] = None
+
+    def remove(self, queue: str, id: Hashable) -> Any:
+        """Take an entry out of turn."""
+        entry = getattr(self, queue).pop(id)
+        if entry.generation < self.generation:
+            self.edited[queue, id] = None
+        return entry
+
+    def find(self, id: Hashable) -> Pending | None:
+        """The event that is pending under this id, or else what is left of a closed one."""
+        if (event := self.pending.get(id)) is not None:
+            return event
+        note = self.closed.get(id)
+        return note and note.decided
 
     def changes_by(self, now: float, window: float) -> bool:
         """Whether an event comes due by this time."""
-        for event in self.pending.values():
-            return now > self.clock.now and event.since < now - window
-        return False
+        oldest = self.pending.first()
+        return oldest is not None and now > self.clock.now and oldest.since < now - window
 
-    def take_due(self, before: float, cap: int) -> list[Pending]:
-        pending = self.pending
-        due = []
-        for event in pending.values():
-            if event.since >= before:
-                break
-            due.append(event)
-        for _ in due:
-            self.close(pending.popitem(last=False)[0], LEARNED, cap)
-        return due
+    def take_due(self, before: float, cap: int) -> Pending | None:
+        """Close the oldest event and return it, if it came before this time."""
+        oldest = self.pending.first()
+        if oldest is None or oldest.since >= before:
+            return None
+        id, event = self.pending.pop_first()
+        self.close(id, event, LEARNED, cap)
+        return event
 
-    def close(self, id: Hashable, reason: Any, cap: int) -> None:
-        self.closed[id] = self.clock.stamp, reason, self.generation
+    def close(self, id: Hashable, event: Pending, reason: Any, cap: int) -> None:
+        decided = event.without_features(self._answers_are_in_memos)
+        self.closed[id] = Note(self.clock.stamp, reason, self.generation, decided)
         if len(self.closed) > cap:
-            self.closed.popitem(last=False)
+            self.closed.pop_first()
 
-    def forget(self, before: float) -> int:
+    def erase(self, id: Hashable) -> None:
+        event = self.remove("pending", id)
+        event.stage = FINAL
+        event.x = None
+
+    def drop_older(self, before: float) -> int:
         """Drop old ids and labels. Returns how many labels never met their event."""
         _drop_older(self.closed, before)
         return _drop_older(self.early_labels, before) if self.early_labels else 0
 
     def restamp(self) -> None:
         """The newest entries, if they are stamped later than the clock, count as having come now."""
-        clock = self.clock.now
-        for id, event in itertools.takewhile(
-            lambda item: item[1].since > clock, reversed(self.pending.items())
-        ):
-            event.since = clock
-            self.note_edit("pending", id, event.generation)
-        for name in "early_labels", "closed":
-            queue = getattr(self, name)
-            newest = itertools.takewhile(lambda item: item[1][0] > clock, reversed(queue.items()))
-            for id, (_, value, generation) in list(newest):
-                queue[id] = clock, value, generation
-                self.note_edit(name, id, generation)
+        now = self.clock.now
+        for name in QUEUES:
+            newest = getattr(self, name).newest_first()
+            for id, entry in list(itertools.takewhile(lambda item: item[1].since > now, newest)):
+                self.write(name, id, entry.stamped(now))
 
     def export(self) -> dict[str, Any]:
-        """By column, which is several times faster to encode than by event."""
-        events = list(self.pending.values())
-        numbers = [(e.since, e.served.score, e.served.threshold, e.weight, e.explored) for e in events]
         return {
             "clock": None if self.clock.now == -math.inf else self.clock.now,
             "longest_gap": self.clock.longest_gap,
-            "pending": {
-                "ids": list(self.pending),
-                "numbers": np.array(numbers, dtype=np.float64).reshape(-1, 5),
-                "labels": [event.positive for event in events],
-                "stages": np.array([event.stage for event in events], dtype=np.int8),
-                **{column: [getattr(e.served, name) for e in events] for name, column in _SERVED.items()},
-                **_flattened([event.x for event in events]),
-            },
-            "early_labels": _export_queue(self.early_labels),
-            "closed": _export_queue(self.closed),
+            **self.queues.export(),
         }
 
-    def restore(self, exported: Mapping[str, Any]) -> None:
+    def restore(self, exported: Mapping[str, Any], queues: Queues) -> None:
         clock = exported["clock"]
-        pending = exported["pending"]
         now = -math.inf if clock is None else float(checked_array("clock", clock, (), np.dtype(float)))
         self.clock = Clock(now, float(exported["longest_gap"]))
-        numbers = checked_array("pending", pending["numbers"], (len(pending["ids"]), 5), np.dtype(float))
-        check_weights(numbers[:, 3], len(numbers))
-        columns = (pending[column] for column in ("ids", "labels", *_SERVED.values()))
-        rows = zip(_unflattened(pending), numbers.tolist(), *columns, strict=True)
-        self.pending = OrderedDict()
-        for x, (since, score, threshold, weight, explored), id, y, alert, *rest in rows:
-            served = Served(None, score, threshold, bool(alert), *rest)
-            self.pending[id] = Pending(
-                x, since, served, weight, bool(explored), y if y is None or type(y) is tuple else bool(y)
-            )
-        # A release that did not learn early saved no stages.
-        stages = checked_array(
-            "stages", pending.get("stages", np.zeros(len(numbers), int)), (len(numbers),), np.dtype(int)
-        )
-        for event, stage in zip(self.pending.values(), stages.tolist(), strict=False):
-            event.stage = stage
-        self.early_labels = _restored_queue(exported["early_labels"], bool)
-        self.closed = _restored_queue(exported["closed"], int)
+        self.use(queues)
 
 
-def _drop_older(queue: OrderedDict[Hashable, Any], before: float) -> int:
+def _drop_older(queue: Queue, before: float) -> int:
     count = 0
-    for since, _, _ in queue.values():
-        if since >= before:
-            break
+    while (oldest := queue.first()) is not None and oldest.since < before:
+        queue.pop_first()
         count += 1
-    for _ in range(count):
-        queue.popitem(last=False)
     return count
-
-
-def learned_as(truth: Any) -> Any:
-    """Why an id is closed whose event was learned before its window had passed."""
-    return truth if type(truth) is tuple else LEARNED_NEGATIVE + truth
-
-
-def _export_queue(queue: Mapping[Hashable, tuple[float, Any, int]]) -> dict[str, Any]:
-    entries = list(queue.values())
-    classes = {place: value for place, (_, value, _) in enumerate(entries) if type(value) is tuple}
-    for place in classes:
-        entries[place] = entries[place][0], 0, 0
-    numbers = np.array(entries, dtype=np.float64).reshape(-1, 3)[:, :2]
-    return {"ids": list(queue), "numbers": numbers} | ({"classes": classes} if classes else {})
-
-
-def _restored_queue(exported: Mapping[str, Any], kind: type) -> OrderedDict[Hashable, Any]:
-    ids = exported["ids"]
-    classes = exported.get("classes", {})
-    rows = checked_array("ids' times", exported["numbers"], (len(ids), 2), np.dtype(float)).tolist()
-    return OrderedDict(
-        (id, (since, classes.get(place, kind(value)), 0))
-        for place, (id, (since, value)) in enumerate(zip(ids, rows, strict=True))
-    )
-
-
-def _flattened(events: list[Any]) -> dict[str, Any]:
-    """The keys and values of all events end to end. A size of -1 marks an event that is no dict."""
-    keys: list[Any] = []
-    values: list[Any] = []
-    for x in events:
-        if type(x) is dict:
-            keys += x
-            values += x.values()
-        else:
-            keys.append(None)
-            values.append(x)
-    codes = {key: code for code, key in enumerate(dict.fromkeys(keys))}
-    return {
-        "sizes": np.array([len(x) if type(x) is dict else -1 for x in events], dtype=np.int32),
-        "names": list(codes),
-        "keys": np.fromiter(map(codes.__getitem__, keys), np.int32, len(keys)),
-        "values": np.array(values) if set(map(type, values)) == {float} else values,
-    }
-
-
-def _unflattened(exported: Mapping[str, Any]) -> Iterator[Any]:
-    names = exported["names"]
-    values = exported["values"]
-    keys = [names[code] for code in exported["keys"].tolist()]
-    items = zip(keys, values.tolist() if isinstance(values, np.ndarray) else values, strict=True)
-    for size in exported["sizes"].tolist():
-        yield next(items)[1] if size < 0 else dict(itertools.islice(items, size))

@@ -60,12 +60,19 @@ def message_of(fields: dict[str, Any], default_time: float | None = None) -> Mes
 
 
 def fields_of(raw: bytes | None) -> dict[str, Any]:
+    return as_object(json_of(raw))
+
+
+def json_of(raw: bytes | None) -> Any:
     if not raw or len(raw) > MAX_BYTES:
         raise ValueError(f"the message is longer than {MAX_BYTES:,} bytes" if raw else "the message is empty")
     try:
-        fields = orjson.loads(raw)
+        return orjson.loads(raw)
     except ValueError:
-        fields = _leniently(raw)
+        return _leniently(raw)
+
+
+def as_object(fields: Any) -> dict[str, Any]:
     if type(fields) is not dict:
         raise ValueError(f"the message must be a JSON object, got {type(fields).__name__}")
     return fields
@@ -88,25 +95,7 @@ def checked_name(field: str, value: Any) -> str | int:
     )
 
 
-def decision(
-    id: str | int,
-    key: str,
-    label: Any,
-    score: float,
-    threshold: float,
-    explored: bool,
-    more: dict[str, Any] | None,
-) -> bytes:
-    fields = {
-        "id": id,
-        "key": key,
-        "label": label,
-        "score": score,
-        "threshold": threshold,
-        "explored": explored,
-    }
-    if more:
-        fields |= more
+def encoded(fields: Any) -> bytes:
     try:
         return orjson.dumps(fields)
     except TypeError:  # Half of a surrogate pair, which only `_leniently` lets in.

@@ -15,7 +15,7 @@ _TOTALS = {
     "events": ("events", "Events that were answered."),
     "alerts": ("alerts", "Decisions that were positive."),
     "labels": ("labels", "Labels that came."),
-    "rejected": ("dead_letters", "Messages that were sent to the dead letters."),
+    "rejected": ("dead_letters", "Messages that were refused, or sent to the dead letters."),
     "replayed": ("replayed_messages", "Messages that an earlier run had applied."),
 }
 _LOSSES = {
@@ -68,6 +68,9 @@ class Metrics:
         finally:
             server.shutdown()
             server.server_close()
+
+    def text(self) -> bytes:
+        return self._client.generate_latest(self._registry)
 
     @contextlib.contextmanager
     def watching(self, place: Hashable, joiner: LabelJoiner) -> Iterator[None]:

@@ -5,6 +5,7 @@ import dataclasses
 import datetime
 import logging
 import math
+import os
 import threading
 import warnings
 from collections.abc import Callable, Hashable, Mapping
@@ -14,6 +15,7 @@ from ocmo.base import Served, Stateful
 from ocmo.base.calls import tolerant
 from ocmo.base.clock import IN_DOUBT
 from ocmo.base.maturity import Report
+from ocmo.base.state import RESTORING
 from ocmo.base.steps import SETTLE
 from ocmo.common.checks import (
     HASHABLE,
@@ -28,11 +30,15 @@ from ocmo.common.times import DURATION, NUMBER, read_time
 from ocmo.consumers._bias import BiasWatch, draw
 from ocmo.consumers._bounds import NO_THRESHOLD, Bounds
 from ocmo.consumers._early import EarlyLearning
-from ocmo.consumers._ledger import FINAL, TAUGHT, UNSAMPLED, WAITING, Ledger, Pending, learned_as
+from ocmo.consumers._entries import FINAL, LEARNED, TAUGHT, UNSAMPLED, WAITING, Note, Pending, learned_as
+from ocmo.consumers._ledger import InMemory, Ledger
 from ocmo.consumers._monitor import REVIEW_PERIOD, SAMPLE_PERIOD, Monitor
 from ocmo.consumers._operator import Operator, band_of
 from ocmo.consumers._outlook import Outlook
-from ocmo.consumers.decision import Decision, _Banded
+from ocmo.consumers._past import ids_of_entity, past_decision, reasons_for
+from ocmo.consumers.decision import Decision, PastDecision, _Banded
+from ocmo.consumers.store.own import OwnStore
+from ocmo.consumers.store.queues import OnDisk
 from ocmo.engine import Engine
 from ocmo.engine.horizon import WAIT, Horizon
 from ocmo.thresholds.compiled import OBSERVED
@@ -47,6 +53,8 @@ _COUNTERS = (
     *("early_labels", "late_labels", "unsampled_labels", "unmatched_labels", "held_out"),
 )
 _EVENTS_BETWEEN_OUTLOOKS = 256
+MOST_IN_MEMORY = 10**6
+MOST_ON_DISK = 10**9
 _SHARE: Allowed[float] = Allowed(
     "0, or a share from 1e-6 to 1", lambda share: share == 0 or number(1e-6, 1).contains(share), float
 )
@@ -88,7 +96,12 @@ class LabelJoiner(Stateful):
     seed
         With the id, it decides which events are explored or let through.
     max_pending
-        The most events to remember. Past it a new event is answered but never learned.
+        The most events to remember: by default a million, or with a store a billion. Past it a new event is
+        answered but never learned.
+    store
+        A new file in which pending events wait, so that they take no memory. See `checkpoint`.
+    explain
+        How many reasons to keep with each alert, for `lookup`.
 
     Examples
     --------
@@ -107,8 +120,8 @@ class LabelJoiner(Stateful):
     transient = (
         *("lock", "_ledger", "_watch", "_counts", "_time_kind"),
         *("_rejected", "_reported", "_missing_side", "_serve", "_learn"),
-        *("_monitor", "_bounds", "_imposed", "_log", "_latest"),
-        *("_early", "_learns_early", "_outlook"),
+        *("_monitor", "_bounds", "_imposed", "_imposed_metric", "_log", "_latest"),
+        *("_early", "_learns_early", "_outlook", "_store"),
     )
     model: Setting[Engine] = Setting(CLASSIFIER, mutable=False)
     window = Setting(DURATION)
@@ -118,6 +131,7 @@ class LabelJoiner(Stateful):
     holdout = Setting(_SHARE)
     seed = Setting(integer(0))
     max_pending = Setting(integer(1))
+    explain = Setting(integer(0))
 
     def __init__(
         self,
@@ -129,7 +143,9 @@ class LabelJoiner(Stateful):
         explore: float = 0.0,
         holdout: float = 0.0,
         seed: int = 0,
-        max_pending: int = 1_000_000,
+        max_pending: int | None = None,
+        store: str | os.PathLike[str] | None = None,
+        explain: int = 0,
     ) -> None:
         self.model = model
         self.window = window
@@ -138,11 +154,17 @@ class LabelJoiner(Stateful):
         self.explore = explore
         self.holdout = holdout
         self.seed = seed
+        if max_pending is None:
+            max_pending = MOST_IN_MEMORY if store is None else MOST_ON_DISK
         self.max_pending = max_pending
+        self.explain = explain
+        if explain and not RESTORING.get():
+            model.explain_one({})  # A model that cannot is refused now.
+        self._store: OwnStore | None = None
         self._serve = tolerant(model.serve_one)
         self._learn = tolerant(model.learn_one)
         self.lock = threading.RLock()
-        self._ledger = Ledger()
+        self._ledger = Ledger(answers_are_in_memos=not model.active_rule.has_threshold)
         self._early = EarlyLearning(model, self._ledger, Horizon(self.window))
         self._outlook = Outlook(self.window)
         self._watch = BiasWatch()
@@ -150,12 +172,46 @@ class LabelJoiner(Stateful):
         self._bounds: Bounds | None = None
         self._counts = dict.fromkeys(_COUNTERS, 0)
         self._time_kind: str | None = None
-        # These belong to the process, and are not saved. A consumer sets the first two.
+        # These belong to the process, and are not saved. A consumer sets the first three.
         self._imposed: Bounds | None = None
+        self._imposed_metric: str | None = None
         self._log: Callable[[str, str], None] = _log_trouble
         self._rejected = 0
         self._reported: set[str] = set()
         self.configure()
+        if store is not None:
+            self._store = OwnStore.new(store, self)
+
+    @property
+    def store(self) -> os.PathLike[str] | None:
+        """The path of its store. A copy, and a joiner that was loaded, have only a temporary one."""
+        return None if self._store is None else self._store.path
+
+    def settings(self) -> dict[str, Any]:
+        return super().settings() | {"store": None}  # No copy may write to it.
+
+    @staticmethod
+    def resume(store: str | os.PathLike[str], *, allow_pickle: bool = False) -> LabelJoiner:
+        """The joiner of a store, as of its last checkpoint. It goes on in that file."""
+        own, joiner = OwnStore.resumed(store, allow_pickle)
+        joiner._store = own
+        return joiner
+
+    def checkpoint(self) -> None:
+        """Make the store hold this joiner as it is now, at the cost of the model and of what has changed.
+
+        The joiner also does so by itself, every few seconds while events come.
+        """
+        with self.lock:
+            if self._store is None:
+                raise ValueError("LabelJoiner: checkpoint() needs store=; without one, use ocmo.save")
+            self._store.checkpoint(self)
+
+    def close(self) -> None:
+        """Write a last checkpoint to the store, if there is one, and let go of it."""
+        with self.lock:
+            if self._store is not None:
+                self._store.close(self)
 
     def configure(self) -> None:
         self._missing_side = None
@@ -185,7 +241,7 @@ class LabelJoiner(Stateful):
     def decide(self, id: Hashable, x: dict[Any, Any], at: Time, *, w: float = 1.0) -> Decision:
         """Learn what is due at time `at`, then answer for `x` and remember a copy of it.
 
-        An id that is still pending gets its first answer again.
+        An id that comes again within its window gets its first answer again.
         """
         with self.lock:
             ledger = self._ledger
@@ -193,6 +249,7 @@ class LabelJoiner(Stateful):
             try:
                 now, kind = self._checked(id, at)
                 weight = w if type(w) is float and w == 1.0 else check_weight(w)
+                ledger.pending.check(id, x)
                 is_repeat = id in ledger.pending or id in ledger.closed
                 if moves_first := is_repeat or ledger.changes_by(now, self.window):
                     model.predict_one(x)  # It checks x, before anything is learned.
@@ -220,6 +277,8 @@ class LabelJoiner(Stateful):
             scores.append(served.score)
             if not len(scores) % SAMPLE_PERIOD:
                 self._look_at(x)
+            if self._store is not None:
+                self._store.checkpoint_if_due(self)
             return self._answer(event)
 
     def _learn_early(self) -> None:
@@ -275,8 +334,10 @@ class LabelJoiner(Stateful):
 
     def _repeat(self, id: Hashable, x: Any, now: float) -> Decision:
         self._counts["repeated_ids"] += 1
-        if id in self._ledger.pending:
-            return self._answer(self._ledger.pending[id])
+        note = self._ledger.closed.get(id)
+        # After its window an id may have been given to another event.
+        if (note is None or note.value != LEARNED) and (event := self._ledger.find(id)):
+            return self._answer(event)
         operator = self._operator_for(id, now)
         return self._answer(self._pending(x, self.model.serve_again(x, now, operator), 1.0, operator))
 
@@ -289,6 +350,7 @@ class LabelJoiner(Stateful):
         with self.lock:
             try:
                 now, kind = self._checked(id, at)
+                self._ledger.pending.check(id, y)
                 positive = self._side(y)
             except Exception:
                 self._rejected += 1
@@ -308,6 +370,29 @@ class LabelJoiner(Stateful):
             self._counts[f"{outcome}_labels"] += 1
         return outcome
 
+    def lookup(self, id: Hashable) -> PastDecision | None:
+        """The decision on an event, with the reasons that it had then. None if the id is unknown.
+
+        An event is remembered while it is pending, and for one more window.
+        """
+        with self.lock:
+            event = self._ledger.find(id)
+            return None if event is None else past_decision(self.model, event, self._answer(event))
+
+    def forget(self, feature: Hashable, value: Any) -> int:
+        """Erase an entity: its pending events, which are never learned, its history and its stored name.
+
+        Returns the number of events. What was learned from earlier ones stays in the weights.
+        """
+        with self.lock:
+            self.model.forget(feature, value)
+            erased = ids_of_entity(self._ledger.pending, feature, value)
+            for id in erased:
+                self._ledger.erase(id)
+            if self._store is not None:
+                self._store.checkpoint(self)
+            return len(erased)
+
     def advance(self, at: Time) -> None:
         """Move the clock to `at` and learn what is due, as on a stream that has gone quiet.
 
@@ -325,7 +410,7 @@ class LabelJoiner(Stateful):
     def flush(self) -> None:
         """Learn all pending events now, as if their windows had passed: for the end of a stream."""
         with self.lock:
-            self._learn_events(self._ledger.take_due(math.inf, self.max_pending))
+            self._learn_due(math.inf)
 
     def stats(self) -> dict[str, Any]:
         """The model's `stats()`, with `events` and `alert_rate` of the answers given.
@@ -394,9 +479,13 @@ class LabelJoiner(Stateful):
         if was_in_doubt:
             ledger.restamp()
         before = ledger.clock.due_before(self.window)
-        if unmatched := ledger.forget(before):
+        if unmatched := ledger.drop_older(before):
             self._counts["unmatched_labels"] += unmatched
-        self._learn_events(ledger.take_due(before, self.max_pending))
+        self._learn_due(before)
+
+    def _learn_due(self, before: float) -> None:
+        while (event := self._ledger.take_due(before, self.max_pending)) is not None:
+            self._settle(event)
 
     def _operator_for(self, id: Hashable, now: float) -> Operator | None:
         is_sampling = self.explore or self.holdout
@@ -410,10 +499,14 @@ class LabelJoiner(Stateful):
         if operator is not None:
             weight = operator.finish(served, weight)
             explored = operator.is_reversed
-        return Pending(x, self._ledger.clock.stamp, served, weight, explored, None, self._ledger.generation)
+        event = Pending(x, self._ledger.clock.stamp, served, weight, explored, None, self._ledger.generation)
+        if self.explain and served.alert != explored:
+            event.reasons = reasons_for(self.model, event, self.explain)
+        return event
 
     def _answer(self, event: Pending) -> Decision:
-        served = self._latest = event.served
+        self._latest = event
+        served = event.served
         label = self.model.labels.pair[not served.alert] if event.explored else self.model.answer_to(served)
         if served.band is None:
             return Decision(label, served.score, served.threshold, event.explored)
@@ -430,19 +523,18 @@ class LabelJoiner(Stateful):
             counts["held_out" if event.served.alert else "explored"] += 1
         label = None
         if id in ledger.early_labels:
-            _, label, generation = ledger.early_labels.pop(id)
-            ledger.note_edit("early_labels", id, generation)
+            label = ledger.remove("early_labels", id).value
             counts["early_labels"] += 1
         # Making room would cut a window short, and so favour the class whose labels come first.
         if is_full := event.weight > 0 and len(ledger.pending) >= self.max_pending:
             self._count("overflow", f"{self.max_pending:,} events are pending, so new ones are not learned")
         if is_full or event.weight == 0:
-            return ledger.close(id, UNSAMPLED, self.max_pending)
+            return ledger.close(id, event, UNSAMPLED, self.max_pending)
         event.x = event.x.copy() if type(event.x) is dict else _copied(event.x)
-        ledger.pending[id] = event
         self._outlook.add_event(band_of(event.served), ledger.clock.now, event.weight)
         if self._learns_early:
-            self._early.await_report(id, event)
+            self._early.await_report(event)
+        ledger.add(id, event)
         if label is not None:
             self._attach(id, event, label)
 
@@ -454,53 +546,49 @@ class LabelJoiner(Stateful):
             self._outlook.feed.add_report(Report(since, now, event.weight))
         change = (label is True) - (event.positive is True)
         event.positive = label
+        self._ledger.write("pending", id, event)
         if change:
             report = Report(since, now, change * event.weight)
             self._outlook.add_report(band_of(event.served), report)
             if event.stage != WAITING:
                 self._early.hear_report(event, report)
         if self.wait is False:
-            self._ledger.close(id, learned_as(label), self.max_pending)
-            self._learn_events([self._ledger.pending.pop(id)])
+            self._ledger.remove("pending", id)
+            self._ledger.close(id, event, learned_as(label), self.max_pending)
+            self._settle(event)
 
     def _join(self, id: Hashable, positive: Any, now: float) -> str:
         ledger = self._ledger
         if (event := ledger.pending.get(id)) is not None:
             previous = event.positive
-            ledger.note_edit("pending", id, event.generation)
             if previous is None and ledger.clock.stamp != IN_DOUBT != event.since:
                 self._monitor.add_delay(max(now - event.since, 0.0))
             self._attach(id, event, positive)
-        elif id in ledger.closed:
+        elif (note := ledger.closed.get(id)) is not None:
             outcomes = {UNSAMPLED: "unsampled", learned_as(positive): "repeated"}
-            return outcomes.get(ledger.closed[id][1], "late")
+            return outcomes.get(note.value, "late")
         else:
-            first_time = ledger.clock.stamp, None, ledger.generation
-            since, previous, generation = ledger.early_labels.get(id, first_time)
-            ledger.early_labels[id] = since, positive, generation
-            ledger.note_edit("early_labels", id, generation)
+            note = ledger.early_labels.get(id) or Note(ledger.clock.stamp, None, ledger.generation)
+            previous = note.value
+            ledger.write("early_labels", id, note._replace(value=positive))
             if len(ledger.early_labels) > self.max_pending:
-                ledger.early_labels.popitem(last=False)
+                ledger.early_labels.pop_first()
                 self._counts["unmatched_labels"] += 1
         if previous is None:
             return "waiting" if event is None else "joined"
         return "repeated" if previous == positive else "corrected"
 
-    def _learn_events(self, due: list[Pending]) -> None:
-        """Learn and count final outcomes."""
-        if not due:
-            return
+    def _settle(self, event: Pending) -> None:
+        """Learn and count a final outcome."""
+        self._counts["unlabelled"] += event.positive is None
         rule = self.model.active_rule
-        is_watched = not self.explore and rule.has_threshold and rule.needs_labels
         problem = None
-        for event in due:
-            self._counts["unlabelled"] += event.positive is None
-            if is_watched:
-                silence_is_a_label = self._missing_side is not None
-                problem = self._watch.add(event.served.alert, event.positive, silence_is_a_label) or problem
-            self._learn_event(event)
+        if not self.explore and rule.has_threshold and rule.needs_labels:
+            silence_is_a_label = self._missing_side is not None
+            problem = self._watch.add(event.served.alert, event.positive, silence_is_a_label)
+        self._learn_event(event)
         if problem and self._report("bias", problem):
-            warnings.warn(f"LabelJoiner: {problem}", stacklevel=5)
+            warnings.warn(f"LabelJoiner: {problem}", stacklevel=6)
 
     def _learn_event(self, event: Pending) -> None:
         truth = self._missing_side if event.positive is None else event.positive
@@ -556,7 +644,7 @@ class LabelJoiner(Stateful):
         }
 
     def restore_state(self, learned: Mapping[str, Any]) -> None:
-        self._ledger.restore(learned)
+        self._ledger.restore(learned, (OnDisk if "rows" in learned else InMemory).restored(learned))
         horizon = Horizon.restored(learned["horizon"]) if learned["horizon"] else Horizon(self.window)
         self._early = EarlyLearning(self.model, self._ledger, horizon)
         self._outlook.restore(learned["outlook"])

@@ -53,6 +53,8 @@ class PerKey(Stateful):
     max_live = Setting(integer(1))
 
     def __init__(self, template: Any, *, max_live: int = 1000) -> None:
+        if getattr(template, "store", None) is not None:
+            raise ValueError("PerKey: keys cannot share a joiner's store; `consume` keeps all keys in one")
         self.template = template
         self.max_live = max_live
         self.lock = threading.RLock()

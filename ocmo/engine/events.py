@@ -356,6 +356,10 @@ class Engine(Stateful):
         """A decision in the user's labels, also one that was saved without its `label`."""
         raise NotImplementedError
 
+    def answer_for(self, truth: Any) -> Any:
+        """A truth, as `labels.read` gives it, in the user's labels."""
+        raise NotImplementedError
+
     def serve_rows(self, batch: Batch, times: np.ndarray | None) -> tuple[list[float], list[Any], list[Any]]:
         """The score, the truth decided on and the band of each row, as real decisions that get no label."""
         raise NotImplementedError

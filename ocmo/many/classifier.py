@@ -174,11 +174,7 @@ class ManyClassifier(Engine):
         self._chooser.amend(served, answer)
 
     def answer_to(self, served: Served) -> Any:
-        return self._answer(self._chooser.chosen_in(served)) if served.label is None else served.label
-
-    def _answer(self, chosen: Truth) -> Any:
-        """In the user's labels."""
-        raise NotImplementedError
+        return self.answer_for(self._chooser.chosen_in(served)) if served.label is None else served.label
 
     def _probabilities(self, scores: np.ndarray) -> np.ndarray:
         """For each code."""

@@ -68,8 +68,8 @@ class MultiClassClassifier(ManyClassifier, base.MiniBatchClassifier):
         chosen, best = self._chooser.choose(self._scores_for(x, kwargs))
         return self._codebook.names[best] if len(chosen) else None
 
-    def _answer(self, chosen: Truth) -> Any:
-        return chosen[0] if chosen else None
+    def answer_for(self, truth: Truth) -> Any:
+        return truth[0] if truth else None
 
     def _table_of(self, batch: Batch, choices: Choices) -> Any:
         # A row with no class gets the last column, which is None.

@@ -86,9 +86,9 @@ class MultiLabelClassifier(ManyClassifier, base.MultiLabelClassifier):
             answer[self._codebook.names[code]] = True
         return answer
 
-    def _answer(self, chosen: Truth) -> dict[Any, bool]:
+    def answer_for(self, truth: Truth) -> dict[Any, bool]:
         answer = _Answer(self.labels.none_set)
-        for name in chosen:
+        for name in truth:
             answer[name] = True
         return answer
 

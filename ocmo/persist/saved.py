@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import importlib
 import json
 import os
 import pickle
@@ -20,6 +21,9 @@ from ocmo.persist._codec import Decoder, Encoder, NeedsPickle, Refusal
 # The line ends and the high byte show a file that was sent as text.
 _MAGIC = b"\x89OCMO\r\n\n"
 _HEADER = struct.Struct("<8sIQQ")  # Magic, format, and the sizes of the JSON and of the block.
+# A store is an SQLite file that has this number, "OCMO", in its header.
+STORE_ID = 0x4F434D4F
+_SQLITE_MAGIC = b"SQLite f"
 _CHECKSUM_SIZE = hashlib.sha256().digest_size
 
 Path = str | os.PathLike[str]
@@ -80,6 +84,8 @@ def read(path: Path, allow_pickle: bool) -> Saved:
     with open(os.fspath(path), "rb") as file:
         start = file.read(len(_MAGIC))  # A large file of another kind is refused unread.
         data = start + file.read() if start == _MAGIC else start
+    if start == _SQLITE_MAGIC:  # By name, as the classes in a file are: consumers build on this package.
+        return importlib.import_module("ocmo.consumers.store.loading").read(path, allow_pickle)
     return unpack(data, allow_pickle, os.fsdecode(path))
 
 

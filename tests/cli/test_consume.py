@@ -52,10 +52,19 @@ def result(tmp_path):
     return set((tmp_path / "out").read_bytes().splitlines()), traffic.states(ocmo.load(tmp_path / "state"))
 
 
+def has_checkpoint(path):
+    try:
+        return len(ocmo.load(path)) > 0
+    except ValueError:
+        return False
+
+
 def test_sigkill_then_a_dying_producer_then_a_replay(start, tmp_path):
     process = start("--checkpoint-every=1")
     feed(process, tmp_path, SENT[:300])
-    wait_until((tmp_path / "state").exists, process)  # It is written while the input is quiet, too.
+    wait_until(
+        lambda: has_checkpoint(tmp_path / "state"), process
+    )  # It is written while the input is quiet, too.
     feed(process, tmp_path, SENT[300:500])
     process.kill()
     process.wait()

@@ -7,6 +7,7 @@ import urllib.request
 
 import ocmo
 from ocmo.consumers import LabelJoiner, consume
+from ocmo.consumers._ledger import InMemory
 from tests.helpers import linear_events, state_of
 
 WINDOW = 40
@@ -34,7 +35,15 @@ def as_lines(sent):
 
 
 def states(models):
-    return {key: state_of(model) for key, model in models.items()}
+    return {key: state_of(in_memory(model)) for key, model in models.items()}
+
+
+def in_memory(joiner):
+    """The joiner, moved out of its store if it has one, so that it compares with any other."""
+    if isinstance(joiner, LabelJoiner):
+        joiner._ledger.move_to(InMemory.empty())
+        joiner.max_pending = 10**6
+    return joiner
 
 
 def undisturbed(sent):

@@ -13,11 +13,12 @@ from ocmo.common.checks import POSITIVE, integer
 from ocmo.common.text import suggestion
 from ocmo.consumers import _messages
 from ocmo.consumers._stopping import on_termination
-from ocmo.consumers.handler import Handler, classifier_of, require_restorable
 from ocmo.consumers.joiner import LabelJoiner
 from ocmo.consumers.kafka import _records
 from ocmo.consumers.kafka._client import LogReader, topics_at, with_environment
 from ocmo.consumers.per_key import PerKey
+from ocmo.consumers.service import Service
+from ocmo.consumers.starts import require_restorable
 
 if TYPE_CHECKING:
     from confluent_kafka import Message
@@ -83,7 +84,7 @@ def consume_kafka(
     quix
         Further arguments for `quixstreams.Application`.
     """
-    handler = Handler(joiner, start, positive, shared, explain, control)
+    service = Service(joiner, start, positive, shared, explain, control)
     max_live = integer(1).check("consume_kafka: max_live", max_live)
     quix["commit_interval"] = POSITIVE.check("consume_kafka: checkpoint_every", checkpoint_every)
     outputs = output or f"{topic}-decisions", dead_letters or f"{topic}-dead-letters"
@@ -113,12 +114,12 @@ def consume_kafka(
             reader = resources.enter_context(
                 contextlib.closing(LogReader(client, group, name, found[name].partitions))
             )
-        resources.enter_context(handler.serving_metrics(metrics_host, metrics_port))
-        handler.warm_up()
-        origin = _origin(handler)
+        resources.enter_context(service.serving_metrics(metrics_host, metrics_port))
+        service.start_up(shared_by="partition")
+        origin = _origin(service)
         failures = 0
         while not stopping.is_set():
-            sink = JoinerSink(handler, origin, max_live, allow_pickle, lambda: _obey(reader, handler))
+            sink = JoinerSink(service, origin, max_live, allow_pickle, lambda: _obey(reader, service))
             options = {**quix, "state_dir": state_dir, "on_message_processed": sink.take_backlog}
             try:
                 app = application(broker, group, settings, **options)
@@ -130,24 +131,20 @@ def consume_kafka(
                 _raise_unless_passing(error, topic, failures)
                 logger.warning("the work since the last commit is redone, after: %s", error)
                 stopping.wait(failures - 1)
-    handler.log(final=True)
-    return handler.totals
+    service.log(final=True)
+    return service.totals
 
 
 def _changelog(group: str, topic: str) -> str:
     return f"changelog__{group}--{topic}--default"
 
 
-def _origin(handler: Handler) -> PerKey:
+def _origin(service: Service) -> PerKey:
     """What a key without a state of its own starts as."""
-    origin = PerKey(handler.template)
-    if (start := handler.start) is not None:
-        origin.reading = start.reading
-        origin.template.model.features = (
-            origin.template.model.features or classifier_of(start.template).features
-        )
-        for key in start:
-            origin[key] = handler.new_joiner(key)  # type: ignore[arg-type]
+    origin = PerKey(service.template)
+    origin.reading = service.starts.reading
+    for key in service.starts.keys:
+        origin[key] = service.starts.new_joiner(key)
     return origin
 
 
@@ -156,11 +153,11 @@ def _seconds_of(record: Message) -> float:
     return milliseconds / 1000
 
 
-def _obey(reader: LogReader | None, handler: Handler) -> None:
+def _obey(reader: LogReader | None, service: Service) -> None:
     records = [] if reader is None else reader.records()
     for record in sorted(records, key=_seconds_of):
         try:
-            handler.controls.apply(_messages.fields_of(record.value()), _seconds_of(record))
+            service.controls.apply(_messages.fields_of(record.value()), _seconds_of(record))
         except ValueError as error:
             logger.error("the control message at offset %d is ignored: %s", record.offset(), error)
 

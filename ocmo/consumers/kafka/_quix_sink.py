@@ -21,12 +21,12 @@ from quixstreams.sinks import BaseSink
 
 from ocmo.consumers import _messages
 from ocmo.consumers._messages import Message
-from ocmo.consumers.handler import BadMessage, Handler
 from ocmo.consumers.kafka import _records
 from ocmo.consumers.kafka._client import TIMEOUT
 from ocmo.consumers.kafka._partitioners import Partitioners
 from ocmo.consumers.kafka._records import Stored
 from ocmo.consumers.per_key import PerKey
+from ocmo.consumers.service import BadMessage, Service
 
 logger = logging.getLogger("ocmo.consumers")
 
@@ -86,14 +86,14 @@ class JoinerSink(BaseSink):
 
     def __init__(
         self,
-        handler: Handler,
+        service: Service,
         start: PerKey,
         max_live: int,
         allow_pickle: bool,
         read_controls: Callable[[], None],
     ) -> None:
         super().__init__(on_client_connect_success=lambda: None)
-        self._handler = handler
+        self._service = service
         self._max_live = max_live
         self._allow_pickle = allow_pickle
         self._start = start
@@ -181,7 +181,7 @@ class JoinerSink(BaseSink):
         for place, group in self._by_model(records).items():
             self._answer(*place, group, decisions)
         self._send(decisions)
-        if metrics := self._handler.metrics:
+        if metrics := self._service.metrics:
             for partition, offset in {record.partition: record.offset for record in records}.items():
                 metrics.lags[partition] = max(self._end_of(partition, cached=True) - offset - 1, 0)
 
@@ -192,7 +192,7 @@ class JoinerSink(BaseSink):
 
     def _by_model(self, records: list[_Record]) -> dict[tuple[int, str], list[_Parsed]]:
         groups = defaultdict(list)
-        is_shared = self._handler.shared
+        is_shared = self._service.shared
         for record in records:
             partition = record.partition
             if partition not in self._commits:
@@ -227,8 +227,8 @@ class JoinerSink(BaseSink):
 
     def _answer(self, partition: int, model: str, group: list[_Parsed], decisions: list[_Decision]) -> None:
         live = self._open(partition, model)
-        handler = self._handler
-        with handler.watching((partition, model), live.joiner):
+        service = self._service
+        with service.watching((partition, model), live.joiner):
             for message, key, record in group:
                 if record.offset <= live.offset:
                     self._note_replay(partition, live.offset)
@@ -237,24 +237,24 @@ class JoinerSink(BaseSink):
                     if (
                         message.x is None
                         and record.key
-                        and (handler.shared or not live.joiner._counts["events"])
+                        and (service.shared or not live.joiner._counts["events"])
                     ):
                         self._check_partitioner(record.key, partition)
-                    decision = handler.apply(live.joiner, key, message)
+                    answer = service.apply(live.joiner, key, message)
                 except BadMessage as error:
                     self._reject(record, error)
                     continue
                 live.offset = record.offset
-                if decision:
-                    decisions.append((decision, record.key))
+                if message.x is not None:
+                    decisions.append((_messages.encoded(answer), record.key))
 
     def _check_partitioner(self, key: bytes, partition: int) -> None:
         if cause := self._partitioners.against_label(key, partition):
-            self._handler.report("partitioners", cause, logging.ERROR)
+            self._service.report("partitioners", cause, logging.ERROR)
             raise BadMessage(cause)
 
     def _note_replay(self, partition: int, applied: int) -> None:
-        self._handler.totals["replayed"] += 1
+        self._service.totals["replayed"] += 1
         if partition not in self._checked_ends and applied >= self._end_of(partition, cached=False):
             raise ValueError(
                 f"the models have seen offset {applied:,} of partition {partition}, which {self._input!r} "
@@ -274,8 +274,9 @@ class JoinerSink(BaseSink):
                 producer.produce(self._output, decision, key)
 
     def _reject(self, record: _Record, error: Exception) -> None:
-        letter = self._handler.dead_letter(
-            record.value, error, partition=record.partition, offset=record.offset
+        self._service.note_rejection(error, "going to the dead letters")
+        letter = _messages.dead_letter(
+            record.value, str(error), partition=record.partition, offset=record.offset
         )
         key = record.key and record.key[:_MAX_KEY_BYTES]
         self._context.producer.produce(self._dead_letters, letter, key)
@@ -285,10 +286,10 @@ class JoinerSink(BaseSink):
         live = self._live.pop((partition, key), None)
         if live is None:
             if (live := Stored.load(commit.get, key, self._allow_pickle)) is None:
-                live = Stored(self._handler.new_joiner(key))
+                live = Stored.new(self._service.starts.new_joiner(key))
             else:
-                self._handler.resumed(live.joiner)
-            self._handler.adopt(live.joiner, key)
+                self._service.starts.resumed(live.joiner)
+            self._service.adopt(live.joiner, key)
         while len(self._live) >= self._max_live:
             self._write(*self._live.popitem(last=False))
         self._live[partition, key] = live
@@ -322,7 +323,7 @@ class JoinerSink(BaseSink):
         self._commits = {}
         self.has_flushed = True
         self._forget_other_partitions()
-        self._handler.log()
+        self._service.log()
 
     def _forget_other_partitions(self) -> None:
         """Also those that have been away and come back, since another instance may have moved them on."""
@@ -331,7 +332,7 @@ class JoinerSink(BaseSink):
         for partition, key in list(self._live):
             if partition not in owned:
                 del self._live[partition, key]
-        if metrics := self._handler.metrics:
+        if metrics := self._service.metrics:
             figures: Any = metrics.figures
             metrics.figures = {(n, key): own for (n, key), own in figures.items() if n in owned}
             metrics.lags = {partition: lag for partition, lag in metrics.lags.items() if partition in owned}

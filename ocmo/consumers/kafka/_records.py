@@ -15,6 +15,7 @@ from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from ocmo.consumers._changes import apply_changes, emptied, generations_in_use, take_changes
+from ocmo.consumers._ledger import InMemory
 from ocmo.consumers._shelf import compress, expand
 from ocmo.consumers.joiner import LabelJoiner
 from ocmo.consumers.per_key import PerKey
@@ -87,6 +88,11 @@ class Stored:
     offset: int = -1
     spans: collections.deque[Span] = field(default_factory=collections.deque)
     saved_offset: int = -1
+
+    @classmethod
+    def new(cls, joiner: LabelJoiner) -> Stored:
+        joiner._ledger.move_to(InMemory.empty())  # It may come from a store.
+        return cls(joiner)
 
     @classmethod
     def load(cls, get: Get, key: str, allow_pickle: bool) -> Stored | None:

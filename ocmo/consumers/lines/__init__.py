@@ -2,24 +2,16 @@
 
 from __future__ import annotations
 
-import contextlib
 import os
-import sys
-import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from pathlib import Path
 from typing import IO, Any
 
-from ocmo.common.checks import integer, number
-from ocmo.common.files import exclusive
-from ocmo.consumers import _messages
-from ocmo.consumers._stopping import on_termination
-from ocmo.consumers.handler import BadMessage, Handler, require_restorable
 from ocmo.consumers.joiner import LabelJoiner
-from ocmo.consumers.lines._checkpoint import Checkpoint
-from ocmo.consumers.lines._pipes import LineWriter, line_batches
-from ocmo.consumers.lines._position import Position
+from ocmo.consumers.lines.running import State, run
 from ocmo.consumers.per_key import PerKey
+from ocmo.consumers.service import Service
+from ocmo.persist import saved
 
 
 def consume(
@@ -55,8 +47,8 @@ def consume(
         Open files for the decisions, and for each bad message with its reason. By default standard
         output and standard error.
     checkpoint, checkpoint_every
-        A file for the models and the input position, and the seconds between saves. A run resumes
-        from it, and skips the part of its input that the file covers.
+        A file for the models, their pending events and the input position, and the seconds between saves.
+        A run resumes from it, and skips the part of its input that the file covers.
     start
         Models or joiners by key, as from `backfill`, for keys that the checkpoint does not have.
     positive
@@ -69,7 +61,7 @@ def consume(
     shared
         Keep one model for all keys, under the key "", and give it each event's key as the feature "@key".
     control
-        Obey the control messages among the others, which pin, clamp and release the threshold.
+        Obey the control messages among the others, which bound the threshold, change the metric or forget.
     explain
         Give each alert up to this many reasons.
     keep_checkpoints
@@ -87,118 +79,17 @@ def consume(
     >>> models["shop"].stats()["pending"]
     1
     """
-    handler = Handler(joiner, start, positive, shared, explain, control)
-    batches = line_batches(messages)
-    every = number(0).check("consume: checkpoint_every", checkpoint_every)
-    kept = integer(0, 100).check("consume: keep_checkpoints", keep_checkpoints)
-    decisions = LineWriter(output or getattr(sys.stdout, "buffer", sys.stdout))
-    rejections = LineWriter(dead_letters or sys.stderr)
-    handler.logs_dead_letters = dead_letters is not None
-    run = _Run(handler, PerKey(joiner, max_live=max_live), decisions, rejections, control)
-    stop = threading.Event()
-    with (
-        on_termination(stop.set),
-        exclusive(Path(checkpoint)) if checkpoint else contextlib.nullcontext(),
-        handler.serving_metrics(metrics_host, metrics_port),
-    ):
-        if checkpoint:
-            require_restorable(joiner, allow_pickle)
-            run.resume(Checkpoint(Path(checkpoint), every, kept), allow_pickle)
-        handler.warm_up()
-        run.read(batches, stop)
-    handler.log(final=True)
-    return run.models
-
-
-class _Run:
-    def __init__(
-        self, handler: Handler, models: PerKey, output: LineWriter, dead_letters: LineWriter, obeys: bool
-    ) -> None:
-        self._handler = handler
-        self.models = models
-        self._output = output
-        self._dead_letters = dead_letters
-        self._checkpoint: Checkpoint | None = None
-        self._position = Position({})
-        self._line_number = 0
-        self._obeys = obeys
-        self._unsaved = False
-        self._to_resume: set[Any] = set()
-
-    def resume(self, checkpoint: Checkpoint, allow_pickle: bool) -> None:
-        self._checkpoint = checkpoint
-        if loaded := checkpoint.load(allow_pickle):
-            max_live = self.models.max_live
-            self.models, self._position, controls = loaded
-            self._handler.controls.restore(controls if self._obeys else [])
-            self.models.max_live = max_live
-            self._to_resume = set(self.models)
-
-    def read(self, batches: Iterator[list[bytes]], stop: threading.Event) -> None:
-        # After an error nothing is saved: the models may be halfway through a message.
-        for lines in batches:
-            for line in lines:
-                self._line_number += 1
-                self._take(line)
-            self._output.flush()
-            self._dead_letters.flush()
-            self._handler.log()
-            if stop.is_set():
-                break
-            if self._checkpoint and self._checkpoint.is_due():
-                self._save()
-        else:
-            self._position.check_end()
-        self._save()
-
-    def _take(self, line: bytes) -> None:
-        if not (raw := line.strip()):
-            return
-        # What a dying producer cut short will come whole in a replay, so it is no part of the position.
-        if (line.endswith(b"\n") or _is_whole(raw)) and self._position.is_replay(raw):
-            self._handler.totals["replayed"] += 1
-            return
-        self._unsaved = True
-        try:
-            fields = _messages.fields_of(raw)
-            if self._obeys and "control" in fields and "x" not in fields and "y" not in fields:
-                return self._handler.controls.apply(fields)
-            message = _messages.message_of(fields)
-        except ValueError as error:
-            self._reject(raw, error)
-            return
-        handler = self._handler
-        key = "" if handler.shared else message.key or ""
-        is_new = key not in self.models
-        joiner = handler.adopt(handler.new_joiner(key) if is_new else self.models[key], key)
-        if key in self._to_resume:
-            self._to_resume.remove(key)
-            handler.resumed(joiner)
-        try:
-            with handler.watching(key, joiner):
-                decision = handler.apply(joiner, message.key or "", message)
-        except BadMessage as error:
-            self._reject(raw, error)
-            return
-        if is_new:
-            self.models[key] = joiner
-        if decision:
-            self._output.lines.append(decision)
-
-    def _reject(self, raw: bytes, error: Exception) -> None:
-        self._dead_letters.lines.append(self._handler.dead_letter(raw, error, line=self._line_number))
-
-    def _save(self) -> None:
-        if self._checkpoint and self._unsaved:
-            self._output.sync()
-            self._dead_letters.sync()
-            self._checkpoint.save(self.models, self._position, self._handler.controls.export())
-            self._unsaved = False
-
-
-def _is_whole(raw: bytes) -> bool:
-    try:
-        _messages.fields_of(raw)
-    except ValueError:
-        return False
-    return True
+    service = Service(joiner, start, positive, shared, explain, control)
+    service.use(models := PerKey(service.template, max_live=max_live))
+    state = (
+        None
+        if not checkpoint
+        else State(Path(checkpoint), checkpoint_every, keep_checkpoints, max_live, allow_pickle)
+    )
+    with service.serving_metrics(metrics_host, metrics_port):
+        run(service, messages, output, dead_letters, state)
+    if state is None:
+        return models
+    models = saved.load(state.path, allow_pickle=allow_pickle)
+    models.max_live = max_live
+    return models
