@@ -84,7 +84,7 @@ class TestTraining:
             steps.append(len(rows))
             if len(steps) in (4, 11):
                 raise MemoryError
-            learn(models, rows)
+            return learn(models, rows)
 
         def run():
             return backfill(ocmo.ThresholdClassifier(), folder, tmp_path / "out", **COLUMNS)

@@ -7,10 +7,11 @@ from __future__ import annotations
 
 import itertools
 import json
+import math
 import warnings
 import zlib
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
@@ -19,14 +20,32 @@ import numpy as np
 import pyarrow as pa
 
 from ocmo.base.labels import Sides
-from ocmo.base.rows.arrow import as_keyed, encoded, whole
+from ocmo.base.rows.arrow import encoded, whole
+from ocmo.classifier import ThresholdClassifier
 from ocmo.common.checks import RowError
 from ocmo.common.files import replacing
-from ocmo.common.times import required_times
+from ocmo.common.times import parse_times, required_times
+from ocmo.consumers.backfill._columns import (
+    ID,
+    KEY,
+    LABEL,
+    LABEL_TIME,
+    TIME,
+    WEIGHT,
+    features_of,
+    read_ids,
+    read_keys,
+    read_label_times,
+)
+from ocmo.consumers.backfill._replay import Joining, Timeline, replay
+from ocmo.consumers.backfill._tally import Tally
+from ocmo.consumers.joiner import LabelJoiner
 from ocmo.consumers.per_key import PerKey
 from ocmo.engine import Replayer
 from ocmo.features import Reader
+from ocmo.features.spelling import IGNORED, loose
 from ocmo.io import ReadError
+from ocmo.io.options import UNLABELLED
 from ocmo.io.pieces import Piece
 from ocmo.io.source import Source
 from ocmo.persist import saved
@@ -35,31 +54,37 @@ N_SHARDS = 32
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 _ROWS_PER_PIECE = 2**16
 _BYTES_PER_STEP = 2**26
-# Beside the features. No column of a file has a name that starts with a NUL.
-_KEY = "\0key"
-_LABEL = "\0label"
-_WEIGHT = "\0weight"
-_TIME = "\0time"
 
 
 @dataclass(frozen=True)
 class Plan:
-    """`options` are those of `Source`; `template` is a saved model."""
+    """`options` are those of `Source`; `template` is a saved model. Without `joining`, labels are instant."""
 
     folder: Path
     files: list[Path]
     work: Path
     template: bytes
     allow_pickle: bool
-    key: str
+    key: str | None
     time: str | None
+    joining: Joining | None
     options: dict[str, Any]
 
     def source(self, file: int, **options: Any) -> Source:
-        keep = [self.key] if self.time is None else [self.key, self.time]
+        columns = [self.key, self.time]
+        if self.joining:
+            columns += [self.joining.id, self.joining.label_time]
+            options["blank_labels"] = True
+        keep = [name for name in columns if name is not None]
         return Source(
             self.files[file], keep=keep, constants=self._partition_columns(file), **self.options | options
         )
+
+    def new_template(self, reading: dict[str, Any]) -> ThresholdClassifier | LabelJoiner:
+        """What each key starts as. It reads an event as the files were read."""
+        model = saved.unpack(self.template, self.allow_pickle).model
+        model.features = Reader.like(reading)
+        return self.joining.joiner(model) if self.joining else model
 
     def _partition_columns(self, file: int) -> dict[str, str | None]:
         """Hive, Spark and pyarrow keep these in the names of folders, as in shop=berlin/part-0.parquet."""
@@ -93,7 +118,15 @@ def first_reading(plan: Plan) -> dict[str, Any]:
         if source.reading["format"] == "libsvm":
             raise ReadError(f"{source.name} is LIBSVM text, which has no column for a key") from None
         raise
-    return {**known, "columns": source.reading.get("columns", {})}
+    columns = source.reading.get("columns", {})
+    if plan.joining and plan.joining.label_time is not None:
+        _refuse_as_feature(plan.joining.label_time, columns)
+    return {**known, "columns": columns}
+
+
+def _refuse_as_feature(label_time: str, columns: dict[str, str]) -> None:
+    if any(loose(name) == loose(label_time) and kind != IGNORED for name, kind in columns.items()):
+        raise ValueError(f"the model reads {label_time!r}, the time of the label, so the label would leak")
 
 
 def split_file(plan: Plan, like: dict[str, Any], file: int) -> dict[str, Any]:
@@ -112,7 +145,16 @@ def split_file(plan: Plan, like: dict[str, Any], file: int) -> dict[str, Any]:
         for piece in source.pieces():
             if not isinstance(piece.X, pa.Table):
                 raise ReadError(f"{source.name} has sparse rows, and a history must be a table")
-            for shard, table in _by_shard(_as_table(plan, piece, source.name, index["rows"])):
+            try:
+                rows = _as_table(plan, piece)
+            except RowError as error:
+                raise ReadError(f"{source.name}, row {index['rows'] + error.row + 1:,}: {error}") from None
+            if plan.time is not None:
+                times = rows[TIME].to_numpy()
+                index["earliest"] = float(times.min(initial=index.get("earliest", math.inf)))
+                index["latest"] = float(times.max(initial=index.get("latest", -math.inf)))
+                index["has_dates"] = _are_dates(piece.kept[plan.time])
+            for shard, table in _by_shard(rows):
                 data = _serialised(table)
                 index["spans"][shard].append([spill.tell(), len(data)])
                 spill.write(data)
@@ -134,23 +176,24 @@ def reading_of(plan: Plan) -> dict[str, Any]:
     return readings[0] | {"columns": columns, "decimal": decimal} | ({"time": plan.time} if plan.time else {})
 
 
-def _as_table(plan: Plan, piece: Piece, name: str, rows_before: int) -> pa.Table:
-    keys = piece.kept[plan.key]
-    if (is_blank := keys == "").any():
-        raise ReadError(
-            f"{name}, row {rows_before + is_blank.argmax() + 1:,}: the key {plan.key!r} is missing"
-        )
-    columns = {_KEY: keys, _LABEL: piece.y, _WEIGHT: piece.w}
+def _as_table(plan: Plan, piece: Piece) -> pa.Table:
+    """Raises `RowError`."""
+    keys = pa.repeat("", len(piece.w)) if plan.key is None else read_keys(plan.key, piece.kept[plan.key])
+    columns = {KEY: keys, LABEL: piece.y, WEIGHT: piece.w}
     if plan.time is not None:
-        columns[_TIME] = _seconds(piece.kept[plan.time], name, rows_before)
+        cells = piece.kept[plan.time]
+        columns[TIME] = label_times = required_times(cells)
+        if joining := plan.joining:
+            if (name := joining.label_time) is not None:
+                label_times = read_label_times(name, piece.kept[name], _are_dates(cells))
+            columns[LABEL_TIME] = np.where(piece.kept[UNLABELLED], np.nan, label_times)
+            columns[ID] = read_ids(joining.id, piece.kept[joining.id])
     return pa.table(dict(zip(piece.X.column_names, piece.X.columns, strict=True)) | columns)
 
 
-def _seconds(cells: np.ndarray, name: str, rows_before: int) -> np.ndarray:
-    try:
-        return required_times(cells)
-    except RowError as error:
-        raise ReadError(f"{name}, row {rows_before + error.row + 1:,}: {error}") from None
+def _are_dates(times: np.ndarray) -> bool:
+    _, are_dates = parse_times(times[:1])
+    return are_dates
 
 
 def _groups(codes: np.ndarray) -> Iterator[tuple[int, int, int]]:
@@ -160,7 +203,7 @@ def _groups(codes: np.ndarray) -> Iterator[tuple[int, int, int]]:
 
 
 def _by_shard(table: pa.Table) -> Iterator[tuple[int, pa.Table]]:
-    keys, codes = encoded(whole(table[_KEY]))
+    keys, codes = encoded(whole(table[KEY]))
     shards = np.array([zlib.crc32(key.encode()) % N_SHARDS for key in keys], np.int16)[codes]
     order = np.argsort(shards, kind="stable")
     table = table.take(order)
@@ -203,30 +246,55 @@ def _read_step(plan: Plan, spans: list[tuple[int, int, int]]) -> pa.Table:
         ) from None
 
 
-def learn_shard(plan: Plan, shard: int) -> None:
+def learn_shard(plan: Plan, as_of: float, shard: int) -> Tally:
+    """Learn a shard's keys, with a checkpoint after each step. `as_of` is where a replay ends."""
     path = plan.shard_path(shard)
-    done = 0
     if path.exists():
         models, notes = saved.read(path, plan.allow_pickle)
-        done = notes["steps"]
     else:
-        models = PerKey(saved.unpack(plan.template, plan.allow_pickle).model, max_live=1)
-        models.template.features = Reader.like(reading_of(plan))
-    for step, spans in enumerate(_steps(plan, shard)[done:], done + 1):
-        _learn(models, _read_step(plan, spans))
-        saved.write(path, models, {"steps": step})
+        models = PerKey(plan.new_template(reading_of(plan)), max_live=1)
+        notes = {"steps": 0}
+    done = notes["steps"]
+    tally = Tally(**notes.get("tally", {}))
+    spans = _steps(plan, shard)
+    steps: Iterator[pa.Table] = (_read_step(plan, step) for step in spans[done:])
+    learn = _learn
+    if plan.joining:
+        (all_rows,) = spans
+        timeline = Timeline(_read_step(plan, all_rows), plan.joining.window, as_of)
+        steps = timeline.steps(skip=done)
+        learn = _replay
+        tally = tally if done else timeline.tally()
+        make_room(models.template, tally)
+    for step, rows in enumerate(steps, done + 1):
+        tally.add(learn(models, rows))
+        saved.write(path, models, {"steps": step, "tally": asdict(tally)})
+    return tally
 
 
-def _learn(models: PerKey, table: pa.Table) -> None:
-    keys, codes = encoded(whole(table[_KEY]))
-    by_time = [table[_TIME].to_numpy()] if _TIME in table.column_names else []
+def make_room(template: LabelJoiner, tally: Tally) -> None:
+    template.max_pending = max(template.max_pending, tally.room)
+
+
+def _replay(models: PerKey, messages: pa.Table) -> Tally:
+    keys, codes = encoded(whole(messages[KEY]))
+    tally = Tally()
+    for code, start, stop in _groups(codes):
+        tally.add(replay(models[keys[code]], keys[code], messages[start:stop]))
+    return tally
+
+
+def _learn(models: PerKey, table: pa.Table) -> Tally:
+    keys, codes = encoded(whole(table[KEY]))
+    by_time = [table[TIME].to_numpy()] if TIME in table.column_names else []
     order = np.lexsort([*by_time, codes])
     table = table.take(order)
-    y = table[_LABEL].to_numpy()
-    w = table[_WEIGHT].to_numpy()
-    X = as_keyed(table.select([name for name in table.column_names if name[:1] != "\0"]), len(y))
+    y = table[LABEL].to_numpy()
+    w = table[WEIGHT].to_numpy()
+    X = features_of(table)
     for code, start, stop in _groups(codes[order]):
         timing = (
             {"at": by_time[0][order[start:stop]]} if by_time and Replayer(models.template).wants_times else {}
         )
         models[keys[code]].learn_many(X.rows(start, stop), Sides(y[start:stop]), w[start:stop], **timing)
+    return Tally()
