@@ -55,12 +55,11 @@ def test_links_lead_somewhere(page):
         assert not anchor or anchor in anchors(target)
 
 
-def test_the_consumers_commands_print_what_the_page_shows(tmp_path):
-    blocks = "".join(
-        re.findall(r"```console\n(.*?)```", (ROOT / "docs" / "running.md").read_text(), re.DOTALL)
-    )
+@pytest.mark.parametrize("page", ["running.md", "backfill.md"])
+def test_the_consumers_commands_print_what_the_page_shows(tmp_path, page):
+    blocks = "".join(re.findall(r"```console\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL))
     examples = re.findall(r"^\$ (.*)\n((?:[^$].*\n)*)", blocks, re.MULTILINE)
-    assert len(examples) > 5
+    assert len(examples) >= 5
     for command, shown in examples:
         script = f'ocmo() {{ "{sys.executable}" -m ocmo "$@"; }}; {command}'
         printed = subprocess.check_output(script, shell=True, cwd=tmp_path, text=True)

@@ -10,7 +10,7 @@ import json
 import math
 import warnings
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -258,7 +258,7 @@ def learn_shard(plan: Plan, as_of: float, shard: int) -> Tally:
     tally = Tally(**notes.get("tally", {}))
     spans = _steps(plan, shard)
     steps: Iterator[pa.Table] = (_read_step(plan, step) for step in spans[done:])
-    learn = _learn
+    learn: Callable[[PerKey, pa.Table], Tally] = _learn
     if plan.joining:
         (all_rows,) = spans
         timeline = Timeline(_read_step(plan, all_rows), plan.joining.window, as_of)
