@@ -78,6 +78,7 @@ class Estimate(NamedTuple):
     highest: float
     tp: np.ndarray
     fp: np.ndarray
+    shares_above: np.ndarray  # The share of the latest scores that each cut alerts on.
     rate: float  # The share of positives.
     served: np.ndarray  # The confusion matrix of the real decisions, as far as they have matured.
     in_flight: float  # The events that have yet to mature.
@@ -311,7 +312,10 @@ class YoungOutcomes:
         served = np.maximum(self._retired + self._served_by_cohort(weights).sum(axis=0), 0.0) / unit
         lowest = float(cohorts.lowest.min())
         highest = float(cohorts.highest.max())
-        return Estimate(cohorts.edges[-1], lowest, highest, tp, fp, float(rate), served, in_flight, unit)
+        edges = cohorts.edges[-1]
+        return Estimate(
+            edges, lowest, highest, tp, fp, self._shares_above, float(rate), served, in_flight, unit
+        )
 
     def _served_by_cohort(self, weights: _Weights) -> np.ndarray:
         cohorts = self._cohorts

@@ -30,6 +30,9 @@ _MOST_CREDIT = 0.5  # In patiences. More is forfeited, so that a good past canno
 _MOST_LOOSENING = 0.1  # In log odds.
 _MOST_TIGHTENING = 1.5  # In log odds.
 _UNSEEN = 1.0  # The next trial may go wrong, so every cut is charged this many failures.
+# A cut may alert this many times as often as it used to in a burst of positives. More is put down to scores
+# that have risen, as those of a young model do, and counts as false alerts.
+_BURST = 3.0
 
 
 class GoalCut(NamedTuple):
@@ -128,7 +131,8 @@ def cut_for_goal(goal: Goal, estimate: Estimate, tightening: float) -> GoalCut:
     odds = limit / (1 - limit) * math.exp(tightening if formulas.is_floor(goal.formula) else -tightening)
     cuts = []
     gains = []
-    for tp, fp in zip(estimate.tp, estimate.fp, strict=True):
+    for tp, past_fp in zip(estimate.tp, estimate.fp, strict=True):
+        fp = np.maximum(past_fp, estimate.shares_above * (tp[0] + past_fp[0]) / _BURST - tp)
         found = _boldest_cut(goal, odds / (1 + odds), tp, fp)
         cuts.append(found)
         gains.append(goal.at(tp[found.cut], fp[found.cut], tp[0] - tp[found.cut], fp[0] - fp[found.cut]))

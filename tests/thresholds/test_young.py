@@ -187,6 +187,13 @@ def test_a_goal_is_held_with_little_to_spare(goal):
     assert "is about" in feed.rule.status
 
 
+def test_scores_that_have_risen_do_not_flood_a_floor_until_reports_tell():
+    stream = stream_of(delay=1500)
+    risen = stream._replace(scores=np.where(np.arange(N) < 8000, stream.scores, stream.scores**0.1))
+    alerts = Feed(Adaptive("recall@precision=0.8"), risen).run(10_000).alerts
+    assert alerts[9000:10_000].mean() < 3 * alerts[5000:8000].mean()
+
+
 def test_a_floor_beyond_reach_is_said_to_be():
     feed = Feed(Adaptive("recall@precision=0.9"), stream_of(skill=0.0, n=4000)).run()
     assert feed.rule.status.startswith("unreachable")
