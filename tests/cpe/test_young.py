@@ -10,6 +10,7 @@ import pandas as pd
 import pytest
 
 import ocmo
+from ocmo.base.entities import tag_name
 from ocmo.base.links import logit
 from ocmo.consumers import LabelJoiner
 from ocmo.cpe import Boosted, Calibrated, WithHistory
@@ -72,7 +73,7 @@ def share_of(model):
 def test_a_terminal_scores_high_soon_after_its_first_reports(served):
     joiner, scores = served
     is_late = (np.arange(N) > 1200) & (np.arange(N) % 400 > 150)
-    assert scores[is_late & FRAUDS[:N]].mean() > 0.35
+    assert scores[is_late & FRAUDS[:N]].mean() > 0.45
     assert scores[is_late & ~FRAUDS[:N]].mean() < 0.06
     assert share_of(joiner.model) > 0.6
 
@@ -226,6 +227,22 @@ def test_young_trees_work_inside_a_wrapper(wrapper):
     forest = joiner.model.classifier.model.export_state()["young"]["forest"]
     assert forest["n_events"] == 299
     assert forest["report_weights"].sum() == sum(due is not None and due < 300 for _, due in PAYMENTS[1:])
+
+
+def test_a_forgotten_entity_loses_its_reports_and_a_forgotten_tag_its_column():
+    tag = tag_name("tags", "secret")
+    joiner = joiner_of(Boosted())
+    run(joiner, stop=300, stream=[(x | {tag: 1.0}, due) for x, due in PAYMENTS])
+    model = joiner.model.classifier
+    x = {"terminal": "t0"}
+    assert model.history_figures(x, None)["terminal: reports this week"] > 1
+    column = 1 + model.export_state()["young"]["columns"]["names"].index(tag)
+    model.forget("terminal", "t0")
+    model.forget("tags", "secret")
+    assert model.history_figures(x, None)["terminal: reports this week"] == 0
+    young = from_bytes(to_bytes(model)).export_state()["young"]
+    assert tag not in young["columns"]["names"]
+    assert not young["forest"]["values"][column].any()
 
 
 def test_ids_and_amounts_can_be_named():

@@ -10,6 +10,7 @@ import numpy as np
 
 from ocmo._kernels.records import checked_array
 from ocmo.base import Scorer, ScorerWrapper
+from ocmo.base.entities import tag_name
 from ocmo.base.links import logit, sigmoid
 from ocmo.base.maturity import Maturity, Report
 from ocmo.base.rows.batches import Batch
@@ -19,7 +20,7 @@ from ocmo.base.state import Names
 from ocmo.common.times import time_in
 from ocmo.cpe.boosted._columns import TREES_ONLY
 from ocmo.cpe.boosted._learner import TreesAndNetwork
-from ocmo.cpe.boosted.young._columns import Columns
+from ocmo.cpe.boosted.young._columns import FORGOTTEN, Columns
 from ocmo.cpe.boosted.young._forest import Forest, Seen
 from ocmo.cpe.boosted.young._kernels import kernels
 from ocmo.cpe.boosted.young._layout import SHARES
@@ -118,7 +119,9 @@ class WithYoungTrees(ScorerWrapper):
         memo = {
             "inner": inner_memo,
             "row": look.row.data.hex(),
-            "margins": [logit(score), look.margin, self._forest.is_fitted and self._inner.n_taught > 0],
+            "horizon": logit(score),
+            "young": look.margin,
+            "is_judged": self._forest.is_fitted and self._inner.n_taught > 0,
             "event": None,  # Its number, once it is awaited.
         }
         return self._blended(score, look.margin), memo
@@ -128,8 +131,7 @@ class WithYoungTrees(ScorerWrapper):
 
     def _teach(self, x: Any, positive: bool, w: float, memo: Any, kwargs: Mapping[str, Any]) -> float:
         if _is_own(memo):
-            _, young, _ = memo["margins"]
-            score = self._blended(self._inner.teach(x, positive, w, memo["inner"], kwargs), young)
+            score = self._blended(self._inner.teach(x, positive, w, memo["inner"], kwargs), memo["young"])
             if memo["event"] is not None:
                 return score
         else:
@@ -159,6 +161,12 @@ class WithYoungTrees(ScorerWrapper):
         self._history.follow_maturity(maturity)
         if self._forest.follow_maturity(maturity):
             self._trust = self._share_by_record()
+
+    def forget(self, feature: Hashable, value: Any) -> None:
+        super().forget(feature, value)
+        self._history.forget(feature, value)
+        if (column := self._columns.forget(tag_name(feature, value))) is not None:
+            self._forest.clear_column(column)
 
     def _share_by_record(self) -> float:
         """The mean share of the blends, each trusted by the likelihood of what it would have served."""
@@ -202,6 +210,7 @@ class WithYoungTrees(ScorerWrapper):
         strengths = {name: (1 - share) * size for name, size in self._inner.strengths().items()}
         for name, size in zip(self._columns.names, (share * self._forest.strengths()).tolist(), strict=True):
             strengths[name] = strengths.get(name, 0.0) + size
+        strengths.pop(FORGOTTEN, None)
         return strengths
 
     def settle_down(self) -> ScoreCounts:
@@ -245,8 +254,8 @@ def _is_own(memo: Any) -> bool:
 
 
 def _seen_in(memo: Mapping[str, Any]) -> Seen:
-    horizon, young, is_judged = memo["margins"]
-    return Seen(np.frombuffer(bytearray.fromhex(memo["row"]), np.float32), (horizon, young, is_judged))
+    row = np.frombuffer(bytearray.fromhex(memo["row"]), np.float32)
+    return Seen(row, (memo["horizon"], memo["young"], memo["is_judged"]))
 
 
 def _own_part(event: Mapping[Any, Any]) -> Mapping[Any, Any]:

@@ -15,6 +15,7 @@ from ocmo.base.rows.values import plain_value
 from ocmo.common.checks import plain
 from ocmo.cpe.boosted._layout import COLUMNS
 
+FORGOTTEN = "\0forgotten"  # The name of a column whose number has been erased.
 _MOST_NUMBERS = 128  # The other columns are left for figures.
 _YOUNG = 256  # So many events are all surveyed.
 _PERIOD = 31  # Later, one in so many is. A prime falls in step with few streams.
@@ -47,9 +48,9 @@ class Columns:
 
     def sources(self, figures: tuple[str, ...]) -> list[int]:
         """For each column its place among these figures, or the complement of that among the numbers."""
-        places = {(True, name): place for place, name in enumerate(figures)}
-        places |= {(False, name): ~place for place, name in enumerate(self._numbers)}  # type: ignore[misc]
-        return [places.get(column, len(figures)) for column in zip(self.is_figure, self.names, strict=True)]  # type: ignore[arg-type]
+        places: dict[tuple[bool, Hashable], int] = {(True, name): place for place, name in enumerate(figures)}
+        places |= {(False, name): ~place for place, name in enumerate(self._numbers)}
+        return [places.get(column, len(figures)) for column in zip(self.is_figure, self.names, strict=True)]
 
     def add_figures(self, names: tuple[str, ...]) -> None:
         for name in names:
@@ -63,6 +64,16 @@ class Columns:
             if not is_figure:
                 self._numbers.append(name)
                 self._packer = struct.Struct(f"{len(self._numbers)}d")
+
+    def forget(self, name: Hashable) -> int | None:
+        """Erase a number's name. Returns the column that it had, which no event will fill again."""
+        self._hits.pop(name, None)
+        if name not in self._numbers:
+            return None
+        place = self.names.index(name)
+        self.names[place] = FORGOTTEN
+        self._numbers[self._numbers.index(name)] = FORGOTTEN
+        return place + 1
 
     def count_event(self) -> bool:
         """Returns whether this event is one to survey."""

@@ -18,8 +18,9 @@ from ocmo.cpe.boosted._reasons import parts
 from ocmo.cpe.boosted.young._kernels import kernels
 from ocmo.cpe.boosted.young._layout import FOREST, LEARNED, ROW, STATE
 
-# Far more careful than the other forests, since few of the positives have been reported yet.
-_CAUTION = Caution(rate=0.045, penalty=20.0)
+# A low rate suits streams with little to learn. A higher penalty would keep the scores of rare positives low
+# for long, and a cut that is learned from them would lag.
+_CAUTION = Caution(rate=0.045, penalty=4.0)
 _FEWEST_REPORTS = 3
 # The events from one refit to the next are a multiple of the root of their number, within bounds.
 _PAUSE = 0.25
@@ -109,6 +110,14 @@ class Forest:
         self._kernels.follow(self._states, curve, n_refits, tuple(_CAUTION), is_judged)
         self.is_fitted |= n_refits > 0
         return is_judged
+
+    def clear_column(self, column: int) -> None:
+        """Make its value missing in every row."""
+        state = self._state
+        n_rows = state["n_rows"]
+        state["values"][column, :n_rows] = 0.0
+        state["bins"][: -(-n_rows // BLOCK), column] = 0
+        state["review_at"][column] = 0  # The review has the rows' margins mended.
 
     def _weights(self) -> np.ndarray:
         """What the row in each slot stands for."""
