@@ -1,4 +1,4 @@
-"""`ocmo serve` under concurrent clients: its speed beside an empty route, kills, a full disk, and odd input."""
+"""`ocmo serve` under concurrent clients: speed beside an empty route, kills, a full disk and odd input."""
 
 import asyncio
 import collections
@@ -47,9 +47,9 @@ class Client:
         self.reader, self.writer = await asyncio.open_connection("127.0.0.1", port)
         return self
 
-    async def call(self, path, message=None):
-        body = b"" if message is None else orjson.dumps(message)
-        head = f"{'POST' if body else 'GET'} {path} HTTP/1.1\r\nhost: here\r\ncontent-length: {len(body)}\r\n\r\n"
+    async def call(self, path, message):
+        body = orjson.dumps(message)
+        head = f"POST {path} HTTP/1.1\r\nhost: here\r\ncontent-length: {len(body)}\r\n\r\n"
         self.writer.write(head.encode() + body)
         head = await self.reader.readuntil(b"\r\n\r\n")
         length = int(head.partition(b"content-length: ")[2].partition(b"\r")[0])

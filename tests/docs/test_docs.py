@@ -2,7 +2,11 @@
 
 import doctest
 import inspect
+import os
 import re
+import shlex
+import signal
+import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -64,3 +68,31 @@ def test_the_consumers_commands_print_what_the_page_shows(tmp_path, page):
         script = f'ocmo() {{ "{sys.executable}" -m ocmo "$@"; }}; {command}'
         printed = subprocess.check_output(script, shell=True, cwd=tmp_path, text=True)
         assert doctest.OutputChecker().check_output(shown, printed, doctest.ELLIPSIS), (command, printed)
+
+
+def test_a_newcomer_gets_from_a_csv_to_curl(tmp_path):
+    """The page runs in one shell, since its server stays in the background."""
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = str(probe.getsockname()[1])
+    page = (ROOT / "docs" / "serving.md").read_text().replace("8000", port)
+    lines = "".join(re.findall(r"```console\n(.*?)```", page, re.DOTALL)).splitlines()
+    typed = [line[2:] for line in lines if line.startswith(("$ ", "> "))]
+    shown = "\n".join(line for line in lines if not line.startswith(("$ ", "> ")))
+    command = f"{shlex.quote(sys.executable)} -m ocmo "
+    script = "\n".join(re.sub("^ocmo ", command, line) + "; echo" * line.startswith("curl") for line in typed)
+    environment = os.environ | {"no_proxy": "127.0.0.1"}
+    shell = subprocess.Popen(
+        ["bash", "-ec", script],
+        cwd=tmp_path,
+        env=environment,
+        stdout=subprocess.PIPE,
+        text=True,
+        process_group=0,
+    )
+    try:
+        printed, _ = shell.communicate(timeout=280)
+    finally:
+        if shell.returncode != 0:
+            os.killpg(shell.pid, signal.SIGKILL)
+    assert doctest.OutputChecker().check_output(shown + "\n", printed, doctest.ELLIPSIS), printed
+    assert "events 1, alerts" in (tmp_path / "log.txt").read_text()
