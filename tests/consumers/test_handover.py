@@ -140,6 +140,7 @@ def test_the_command_saves_young_events_that_take_their_labels(tmp_path, monkeyp
     template = start.template
     assert (template.window, template.missing, template.wait) == (30 * 86_400, False, True)
     assert counts(template, "events") == [0]
+    assert start.reading["id"] == "payment"
     joiner = consume(template, [{"id": 17, "at": "2025-03-09", "y": "bad"}], io.StringIO(), start=start)[""]
     joiner.flush()
     assert joiner.model.confusion.tp + joiner.model.confusion.fn == joiner.model.confusion.total == 2
@@ -148,6 +149,10 @@ def test_the_command_saves_young_events_that_take_their_labels(tmp_path, monkeyp
 def test_by_default_history_ends_at_the_latest_event_of_any_key(tmp_path):
     models = from_rows(tmp_path, "1,0,10,1,7\n2,1,11,1,7\n3,10,,0,8\n", key="amount")
     assert counts(models["7"], "events", "labels", "pending", "learned") == [2, 1, 2, 0]
+
+
+def test_spaces_around_a_key_are_no_part_of_it(tmp_path):
+    assert list(from_rows(tmp_path, "1,0,,0, berlin\n2,1,,0,berlin \n", key="amount")) == ["berlin"]
 
 
 def test_no_column_of_the_join_is_a_feature(tmp_path):
@@ -209,6 +214,8 @@ def test_weights_are_learned(tmp_path):
         ("1,0,41,1,5\n2,0,40,1,5\n3,50,,0,5\n", {}, "after their window had passed: 1", "late_labels", 1),
         ("1,0,,1,5\n2,1,,0,5\n", {}, "positive rows with no label time: 1", "labels", 0),
         ("1,0,1,1,5\n2,1,,0,5\n3,50,,0,5\n", {"missing": None}, "little but positives", "learned", 1),
+        ("1,45659.4,,0,5\n2,45744.4,,0,5\n", {"window": 5_184_000}, "span 85 .* may be days", "pending", 2),
+        ('15,0,,0,5\n"1,017",1,,0,5\n', {}, "'1,017' seem to have thousands separators", "events", 2),
         ("1,1700000000000,,0,5\n", {}, "look like milliseconds", "events", 1),
     ],
 )

@@ -41,6 +41,8 @@ logger = logging.getLogger("ocmo.consumers")
 Advance = Callable[[int, float], None]
 
 _MOST_WARNINGS = 10
+# A history that spans less of one window than this is likely to be in another unit.
+_TINY_SHARE = 0.01
 
 
 class _Moment(NamedTuple):
@@ -140,7 +142,11 @@ def backfill(
         _prepare(plan.work)
         with progress_bar(progress) as advance:
             indexes = _split(plan, run, advance)
-            end = _end(plan, indexes, given_end) if joining else _Moment(math.inf, is_date=False)
+            end = (
+                _end(plan, indexes, joining.window, given_end)
+                if joining
+                else _Moment(math.inf, is_date=False)
+            )
             tally = _learn(plan, run, indexes, end, advance)
         models = _merged(plan, reading_of(plan))
         if joining:
@@ -281,7 +287,7 @@ def _split(plan: Plan, run: Runner, advance: Advance) -> list[dict[str, Any]]:
     return indexes
 
 
-def _end(plan: Plan, indexes: list[dict[str, Any]], as_of: _Moment | None) -> _Moment:
+def _end(plan: Plan, indexes: list[dict[str, Any]], window: float, as_of: _Moment | None) -> _Moment:
     """Where the replay ends, once the times of all files and `as_of` are seen to be of one kind."""
     from ocmo.consumers.backfill._columns import kind_of_times
 
@@ -291,20 +297,25 @@ def _end(plan: Plan, indexes: list[dict[str, Any]], as_of: _Moment | None) -> _M
     if odd := next((index for index in others if index["has_dates"] != has_dates), None):
         raise ReadError(f"{own}, but {kind_of_times(not has_dates)} in {plan.files[odd['file']]}")
     latest = _Moment(max(index["latest"] for index in filled), has_dates)
-    if latest.seconds > LOOKS_LIKE_MILLISECONDS:
-        warnings.warn(
-            f"the times in column {plan.time!r} look like milliseconds: a window such as 2h is in seconds",
-            ReadWarning,
-            stacklevel=3,
-        )
+    earliest = _Moment(min(index["earliest"] for index in filled), has_dates)
+    if not has_dates and (doubt := _doubt_about_unit(earliest.seconds, latest.seconds, window)):
+        warning = f"the times in column {plan.time!r} {doubt}: a window such as 2h is in seconds"
+        warnings.warn(warning, ReadWarning, stacklevel=3)
     if as_of is None:
         return latest
     if as_of.is_date != has_dates:
         raise ValueError(f"{own}, so the as-of time must be one too, and not {as_of}")
-    earliest = _Moment(min(index["earliest"] for index in filled), has_dates)
     if as_of.seconds < earliest.seconds:
         raise ValueError(f"the as-of time {as_of} is before the first event, at {earliest}")
     return as_of
+
+
+def _doubt_about_unit(earliest: float, latest: float, window: float) -> str | None:
+    if latest > LOOKS_LIKE_MILLISECONDS:
+        return "look like milliseconds"
+    if 0 < latest - earliest < _TINY_SHARE * window:
+        return f"span {latest - earliest:g} and the window {window:,.0f}, so they may be days"
+    return None
 
 
 def _learn(plan: Plan, run: Runner, indexes: list[dict[str, Any]], end: _Moment, advance: Advance) -> Tally:

@@ -24,6 +24,7 @@ IS_LABEL = "\0is label"  # In a replay, whether the row stands for its label and
 
 _WHOLE_FLOAT = r"^(-?[0-9]+)[.,]0$"
 _WITH_EXPONENT = r"^-?[0-9]([.,][0-9]+)?[eE]\+[0-9]+$"
+_GROUPED = r"^[1-9][0-9]{0,2}([,.'\pZ][0-9]{3})+$"
 _EXACT_FLOATS = 2**53  # From here on a float cannot hold every integer.
 
 
@@ -32,10 +33,13 @@ def features_of(table: pa.Table) -> Keyed:
     return as_keyed(table.select(names), len(table))
 
 
-def read_keys(name: str, cells: np.ndarray) -> np.ndarray:
-    if (is_blank := cells == "").any():
-        raise RowError(is_blank.argmax(), f"the key {name!r} is missing")
-    return cells
+def read_keys(name: str, cells: np.ndarray, trimmed: bool) -> pa.Array:
+    keys = pa.array(cells, pa.string())
+    if trimmed:
+        keys = pc.utf8_trim_whitespace(keys)
+    if (blank := pc.index(keys, "").as_py()) >= 0:
+        raise RowError(blank, f"the key {name!r} is missing")
+    return keys
 
 
 def read_ids(name: str, cells: np.ndarray) -> pa.Array:
@@ -47,6 +51,17 @@ def read_ids(name: str, cells: np.ndarray) -> pa.Array:
     in_full = [_in_full(ids[row].as_py(), row) for row in pc.indices_nonzero(has_exponent).to_pylist()]
     ids = pc.replace_with_mask(ids, has_exponent, pa.array(in_full, pa.string()))
     return pc.replace_substring_regex(ids, _WHOLE_FLOAT, r"\1")
+
+
+def doubt_about_ids(ids: pa.ChunkedArray) -> str | None:
+    """A spreadsheet may write 1017 as 1,017, but that could also be the id itself."""
+    long_ids = ids.filter(pc.greater(pc.utf8_length(ids), 3))
+    if not pc.all(pc.match_substring_regex(long_ids, _GROUPED)).as_py():
+        return None
+    return (
+        f"ids such as {shown(long_ids[0].as_py())} seem to have thousands separators. They are kept as they "
+        "are, so a label finds its event only if it spells the id so too"
+    )
 
 
 def _in_full(id: str, row: int) -> str:

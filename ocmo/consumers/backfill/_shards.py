@@ -32,6 +32,7 @@ from ocmo.consumers.backfill._columns import (
     LABEL_TIME,
     TIME,
     WEIGHT,
+    doubt_about_ids,
     features_of,
     read_ids,
     read_keys,
@@ -154,6 +155,8 @@ def split_file(plan: Plan, like: dict[str, Any], file: int) -> dict[str, Any]:
                 index["earliest"] = float(times.min(initial=index.get("earliest", math.inf)))
                 index["latest"] = float(times.max(initial=index.get("latest", -math.inf)))
                 index["has_dates"] = _are_dates(piece.kept[plan.time])
+            if plan.joining and not index["rows"] and (doubt := doubt_about_ids(rows[ID])):
+                warnings.warn(f"{source.name}: {doubt}", stacklevel=1)
             for shard, table in _by_shard(rows):
                 data = _serialised(table)
                 index["spans"][shard].append([spill.tell(), len(data)])
@@ -173,12 +176,16 @@ def reading_of(plan: Plan) -> dict[str, Any]:
     readings = [json.loads(path.read_text())["reading"] for path in paths]
     columns = {name: kind for reading in readings for name, kind in reading["columns"].items()}
     decimal = next((reading["decimal"] for reading in readings if reading["decimal"]), None)
-    return readings[0] | {"columns": columns, "decimal": decimal} | ({"time": plan.time} if plan.time else {})
+    roles = {"time": plan.time, "id": plan.joining and plan.joining.id}
+    named = {role: name for role, name in roles.items() if name}
+    return readings[0] | {"columns": columns, "decimal": decimal} | named
 
 
 def _as_table(plan: Plan, piece: Piece) -> pa.Table:
     """Raises `RowError`."""
-    keys = pa.repeat("", len(piece.w)) if plan.key is None else read_keys(plan.key, piece.kept[plan.key])
+    keys = pa.repeat("", len(piece.w))
+    if plan.key is not None:
+        keys = read_keys(plan.key, piece.kept[plan.key], trimmed=plan.joining is not None)
     columns = {KEY: keys, LABEL: piece.y, WEIGHT: piece.w}
     if plan.time is not None:
         cells = piece.kept[plan.time]
