@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -44,6 +45,12 @@ _SLOWER_FOR_MIN_RATE = 8.0  # That metric's price swings with the least differen
 # of positives, and more while those are few.
 _HOPE = 0.7
 _HOPE_SHARE = 0.1  # This share of its decisions joins those that were made.
+# Added to each cell of the decisions made, so that the first miss or two do not stand for a recall of 0.
+_PRIOR_EVENTS = 2.0
+# A model that learns shows no skill at first, and a flood of alerts until it does outweighs the whole run.
+# So the hope stands until the histogram falls short of it by this many caught positives.
+_PATIENCE = 6.0
+_LATE_PATIENCE = 80.0  # With late labels, skill comes later.
 
 # In log mixture weight.
 _LEARNING_RATE = 0.5  # For each unit of gain.
@@ -96,8 +103,28 @@ def propose(state: Record, expert: int) -> float:
 
 
 @step
-def _reprice(state: Record, unit: float) -> None:
-    """A poor start would set a low price, whose flood of alerts keeps it low. So count on some skill."""
+def _most_plausible_skill(state: Record) -> float:
+    """The histogram's precision where it equals its recall, and more while positives are few."""
+    memory = 0
+    while memory < MEMORIES - 1 and HALF_LIVES[memory] * _usual_share(state) < _PRICE_HALF_LIFE:
+        memory += 1
+    positives = _sketch.above(state, memory, 0).positives
+    if not positives > 0:
+        return 1.0
+    shown = _gains.positives_among_highest(state, memory, positives) / positives
+    patience = _LATE_PATIENCE if _lateness.is_late(state) else _PATIENCE
+    return shown + patience / (state.positives + 1.0)
+
+
+class Prices(NamedTuple):
+    """That of the decisions made, joined by a few of a classifier with some skill; and that of its own."""
+
+    earned: float
+    hoped: float
+
+
+@step
+def _prices(state: Record, unit: float, most_skill: float) -> Prices:
     tp = state.recent[_TP]
     fp = state.recent[_FP]
     fn = state.recent[_FN]
@@ -106,6 +133,7 @@ def _reprice(state: Record, unit: float) -> None:
     negatives = fp + tn + unit
     share_of_positives = positives / (positives + negatives)
     skill = _HOPE * min(1 / math.sqrt(state.positives + 1.0) + math.sqrt(share_of_positives), 1.0)
+    skill = min(skill, most_skill)
     caught = skill * positives
     raised = (1 - skill) * min(positives, negatives)
     missed = positives - caught
@@ -113,10 +141,26 @@ def _reprice(state: Record, unit: float) -> None:
     share = _HOPE_SHARE
     if state.code == MIN_RATE:  # Its price swings with the least difference of its two rates.
         share /= state.positives + 1.0
+    prior = _PRIOR_EVENTS * unit
     earned = break_even(
-        state, tp + share * caught, fp + share * raised, fn + share * missed, tn + share * cleared
+        state,
+        tp + share * caught + prior,
+        fp + share * raised + prior,
+        fn + share * missed + prior,
+        tn + share * cleared + prior,
     )
-    hoped = break_even(state, caught, raised, missed, cleared)
+    return Prices(earned, break_even(state, caught, raised, missed, cleared))
+
+
+@step
+def _reprice(state: Record, unit: float) -> None:
+    """A poor start would set a low price, whose flood of alerts keeps it low.
+
+    So count on some skill, but on no more than the scores may have, or the rule would fall silent.
+    """
+    earned, hoped = _prices(state, unit, 1.0)
+    if hoped > earned:  # Only then is the histogram worth a search.
+        earned, hoped = _prices(state, unit, _most_plausible_skill(state))
     if not math.isnan(earned):
         state.price = hoped if hoped > earned else earned
 

@@ -80,3 +80,17 @@ def shortfall(state: Record, memory: int, price: float, threshold: float) -> flo
     unit = state.typical_weight
     variance = (abs(tp + fp - best_tp - best_fp) + unit) * unit * price * (1 - price)
     return (peak.gain - (1 - price) * tp + price * fp) / math.sqrt(variance) if variance > 0 else 0.0
+
+
+@step
+def positives_among_highest(state: Record, memory: int, weight: float) -> float:
+    """The weight of the positives among so much weight of the highest scores."""
+    found = 0.0
+    for k in range(_sketch.bin_count(state) - 1, -1, -1):
+        positives = state.mass[memory, k, POSITIVE]
+        events = positives + state.mass[memory, k, NEGATIVE]
+        if events > weight:
+            return found + positives * (weight / events)
+        found += positives
+        weight -= events
+    return found
