@@ -30,6 +30,10 @@ _RECENCY = 2.0  # An average weighs a feature's n-th update by about n to this p
 # Some trust is shared out at each event, so that no expert is written off.
 _EARLY_SHARE = 0.01  # Over the number of events.
 _MIN_SHARE = 1e-6  # The least, however long the stream.
+# The steady trust shares out next to none. Otherwise a run of one label hands it to the expert that likes
+# that label best, and the steady margins foretell labels as no frozen model can.
+_LEAST_STEADY_TRUST = 1e-250
+_STEADY_PERIOD = 64  # Its old evidence fades once in this many events.
 _MAX_RELATIVE_WEIGHT = 1e4  # Keeps every product finite.
 _MAX_EVIDENCE = 20.0  # In events. Keeps the sum of the likelihoods above zero.
 _MAX_MARGIN = 30.0  # In log odds. Keeps each likelihood above zero.
@@ -128,6 +132,16 @@ def move_trust(state: Record, likelihood: Lanes, average_likelihood: Lanes) -> N
 
 
 @step
+def _move_steady_trust(state: Record, likelihood: Lanes) -> None:
+    """The n-th event counts in proportion to n, so that an expert can live down a poor start."""
+    trust = lanes.load(state.steady_trust) + _LEAST_STEADY_TRUST
+    if state.events % _STEADY_PERIOD == 0:
+        trust = lanes.exp(lanes.log(trust) * (1 - _STEADY_PERIOD / state.events))
+    trust = trust * (1 / lanes.total(trust)) * likelihood
+    lanes.store(state.steady_trust, trust * (1 / lanes.total(trust)))
+
+
+@step
 def judge(state: Record, latest: Lanes, averaged: Lanes, positive: bool, weight: float) -> Lanes:
     """Move trust to the experts that predicted the label. Returns each learner's weighted error."""
     sign = 1.0 if positive else -1.0
@@ -135,8 +149,7 @@ def judge(state: Record, latest: Lanes, averaged: Lanes, positive: bool, weight:
     average_odds = _odds_against(averaged, sign)
     likelihood = _likelihood(odds, weight)
     average_likelihood = _likelihood(average_odds, weight)
-    steady = (lanes.load(state.steady_trust) + _share(state) / state.events) * average_likelihood
-    lanes.store(state.steady_trust, steady * (1 / lanes.total(steady)))
+    _move_steady_trust(state, average_likelihood)
     if state.has_memo:  # A quick expert shines on a label that it gets at once, so judge what was served.
         served_latest = lanes.double(lanes.load(state.served_latest))
         served_averaged = lanes.double(lanes.load(state.served_averaged))
