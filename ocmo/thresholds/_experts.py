@@ -45,8 +45,8 @@ _SLOWER_FOR_MIN_RATE = 8.0  # That metric's price swings with the least differen
 # of positives, and more while those are few.
 _HOPE = 0.7
 _HOPE_SHARE = 0.1  # This share of its decisions joins those that were made.
-# Added to each cell of the decisions made, so that the first miss or two do not stand for a recall of 0.
-_PRIOR_EVENTS = 2.0
+# So do its decisions on this many events of each class, so that a first miss is not a recall of 0.
+_PRIOR_EVENTS = 4.0
 # A model that learns shows no skill at first, and a flood of alerts until it does outweighs the whole run.
 # So the hope stands until the histogram falls short of it by this many caught positives.
 _PATIENCE = 6.0
@@ -141,13 +141,14 @@ def _prices(state: Record, unit: float, most_skill: float) -> Prices:
     share = _HOPE_SHARE
     if state.code == MIN_RATE:  # Its price swings with the least difference of its two rates.
         share /= state.positives + 1.0
-    prior = _PRIOR_EVENTS * unit
+    right = _PRIOR_EVENTS * unit * skill
+    wrong = _PRIOR_EVENTS * unit * (1 - skill)
     earned = break_even(
         state,
-        tp + share * caught + prior,
-        fp + share * raised + prior,
-        fn + share * missed + prior,
-        tn + share * cleared + prior,
+        tp + share * caught + right,
+        fp + share * raised + wrong,
+        fn + share * missed + wrong,
+        tn + share * cleared + right,
     )
     return Prices(earned, break_even(state, caught, raised, missed, cleared))
 
@@ -159,7 +160,9 @@ def _reprice(state: Record, unit: float) -> None:
     So count on some skill, but on no more than the scores may have, or the rule would fall silent.
     """
     earned, hoped = _prices(state, unit, 1.0)
-    if hoped > earned:  # Only then is the histogram worth a search.
+    alerts = state.recent[_TP] + state.recent[_FP]
+    is_nearly_silent = alerts < _HOPE_SHARE * state.recent[_FN]
+    if hoped > earned or is_nearly_silent:  # Otherwise the hope counts for too little to be worth a search.
         earned, hoped = _prices(state, unit, _most_plausible_skill(state))
     if not math.isnan(earned):
         state.price = hoped if hoped > earned else earned

@@ -68,3 +68,12 @@ def test_the_positives_among_the_highest_scores_are_those_of_a_sorted_list():
     for weight in 0, 0.5, 7, 30.25, 100, 150:
         expected = np.interp(weight, np.arange(len(found)), found)
         assert _gains.positives_among_highest(state, _sketch.MEMORIES - 1, weight) == pytest.approx(expected)
+
+
+def test_a_silent_start_does_not_keep_the_correlation_silent():
+    scores, y = stream(40_000, 0.02, 1.2)
+    margins = np.log(scores / (1 - scores)) - 40  # Their own cut, 0, never alerts.
+    margins[:2000] = np.random.default_rng(1).permutation(margins[:2000])
+    metric = metrics.MCC()
+    alerts = thresholds.Adaptive(metric).decide_update_many(margins, y)
+    assert value_of(metric, alerts, y) > 0.75 * best_fixed(metric, margins, y)
