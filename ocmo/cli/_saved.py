@@ -38,17 +38,14 @@ def load_classifier(path: str, allow_pickle: bool) -> tuple[Any, dict[str, Any]]
 
 
 def load_per_key(path: str, allow_pickle: bool) -> PerKey:
-    """The classifiers or joiners by key in a saved file. A single one is the start of all keys."""
+    """The classifiers or joiners by key in a saved file. A single one is the template for all keys."""
     from ocmo import consumers
     from ocmo.consumers.starts import STARTS
     from ocmo.persist import saved
 
     models, notes = saved.read(path, allow_pickle)
     if not isinstance(models, consumers.PerKey):
-        single = models
-        models = consumers.PerKey(single)
-        if isinstance(single, consumers.LabelJoiner):
-            models[""] = single  # Its events still wait for their labels.
+        models = consumers.PerKey(models)
         models.reading = notes.get("reading", {})
     if not isinstance(models.template, STARTS):
         raise ValueError(f"{path} holds {type(models.template).__name__}, which is no ThresholdClassifier")

@@ -99,7 +99,7 @@ class Controls:
             try:
                 joiner.model.mutate({"metric": metric})
             except (TypeError, ValueError) as error:  # A saved key may have kept another rule.
-                joiner._log("metric", f"it keeps its metric: {error}")
+                joiner._health.log("metric", f"it keeps its metric: {error}")
 
     def _bounds_for(self, key: str, now: float) -> Bounds | None:
         by_key = self._bounds

@@ -75,17 +75,17 @@ class Metrics:
     @contextlib.contextmanager
     def watching(self, place: Hashable, joiner: LabelJoiner) -> Iterator[None]:
         """Note what becomes of a joiner in the block."""
-        before = [joiner._counts[name] for name in _LOSSES]
+        before = [joiner._health.counts[name] for name in _LOSSES]
         yield
         for name, count in zip(_LOSSES, before, strict=True):
-            self._losses[name] += joiner._counts[name] - count
-        monitor = joiner._monitor
+            self._losses[name] += joiner._health.counts[name] - count
+        monitor = joiner._health.monitor
         threshold = getattr(joiner.model, "threshold", None)
         bounds = joiner._bounds_at(joiner._ledger.clock.now)
         self.figures[place] = _Figures(
             bounds.clamped(threshold) if bounds and threshold is not None else threshold,
             len(joiner._ledger.pending),
-            monitor.recent_cells(joiner._totals()),
+            joiner._health.recent_cells(),
             tuple(monitor.troubles),
             (min(monitor.samples, 100), monitor.unknown),
             (min(monitor.delays, 100), monitor.delay),

@@ -1,14 +1,11 @@
 from __future__ import annotations
 
 import copy
-import dataclasses
 import datetime
-import logging
 import math
 import os
 import threading
-import warnings
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Hashable, Mapping
 from typing import Any
 
 from ocmo.base import Served, Stateful
@@ -27,12 +24,13 @@ from ocmo.common.checks import (
     plain,
 )
 from ocmo.common.times import DURATION, NUMBER, read_time
-from ocmo.consumers._bias import BiasWatch, draw
+from ocmo.consumers._bias import draw
 from ocmo.consumers._bounds import NO_THRESHOLD, Bounds
 from ocmo.consumers._early import EarlyLearning
 from ocmo.consumers._entries import FINAL, LEARNED, TAUGHT, UNSAMPLED, WAITING, Note, Pending, learned_as
+from ocmo.consumers._health import Health
 from ocmo.consumers._ledger import InMemory, Ledger
-from ocmo.consumers._monitor import REVIEW_PERIOD, SAMPLE_PERIOD, Monitor
+from ocmo.consumers._monitor import REVIEW_PERIOD, SAMPLE_PERIOD
 from ocmo.consumers._operator import Operator, band_of
 from ocmo.consumers._outlook import Outlook
 from ocmo.consumers._past import ids_of_entity, past_decision, reasons_for
@@ -43,15 +41,8 @@ from ocmo.engine import Engine
 from ocmo.engine.horizon import WAIT, Horizon
 from ocmo.thresholds.compiled import OBSERVED
 
-logger = logging.getLogger("ocmo.consumers")
-
 Time = float | datetime.datetime
 
-_COUNTERS = (
-    *("events", "alerts", "explored", "learned", "unlabelled", "failed", "overflow", "repeated_ids"),
-    *("out_of_order", "stray_times", "clock_resets", "labels", "repeated_labels", "corrected_labels"),
-    *("early_labels", "late_labels", "unsampled_labels", "unmatched_labels", "held_out"),
-)
 _EVENTS_BETWEEN_OUTLOOKS = 256
 MOST_IN_MEMORY = 10**6
 MOST_ON_DISK = 10**9
@@ -118,10 +109,8 @@ class LabelJoiner(Stateful):
 
     state_version = 3
     transient = (
-        *("lock", "_ledger", "_watch", "_counts", "_time_kind"),
-        *("_rejected", "_reported", "_missing_side", "_serve", "_learn"),
-        *("_monitor", "_bounds", "_imposed", "_imposed_metric", "_log", "_latest"),
-        *("_early", "_learns_early", "_outlook", "_store"),
+        *("lock", "_ledger", "_store", "_health", "_early", "_learns_early", "_time_kind", "_missing_side"),
+        *("_serve", "_learn", "_bounds", "_imposed", "_imposed_metric", "_latest"),
     )
     model: Setting[Engine] = Setting(CLASSIFIER, mutable=False)
     window = Setting(DURATION)
@@ -166,18 +155,12 @@ class LabelJoiner(Stateful):
         self.lock = threading.RLock()
         self._ledger = Ledger(answers_are_in_memos=not model.active_rule.has_threshold)
         self._early = EarlyLearning(model, self._ledger, Horizon(self.window))
-        self._outlook = Outlook(self.window)
-        self._watch = BiasWatch()
-        self._monitor = Monitor()
+        self._health = Health(model, self.window)
         self._bounds: Bounds | None = None
-        self._counts = dict.fromkeys(_COUNTERS, 0)
         self._time_kind: str | None = None
-        # These belong to the process, and are not saved. A consumer sets the first three.
+        # A consumer's controls set these, which are not saved.
         self._imposed: Bounds | None = None
         self._imposed_metric: str | None = None
-        self._log: Callable[[str, str], None] = _log_trouble
-        self._rejected = 0
-        self._reported: set[str] = set()
         self.configure()
         if store is not None:
             self._store = OwnStore.new(store, self)
@@ -230,13 +213,7 @@ class LabelJoiner(Stateful):
         self._learns_early = self.model.learns_early(self.wait, self._missing_side)
         if self.window != self._early.horizon.curve.window:  # The delays are measured anew.
             self._early.horizon = Horizon(self.window)
-            self._outlook = Outlook(self.window)
-
-    def _side(self, y: Any) -> Any:
-        labels, positive = self.model.labels.read(y)
-        if labels is not self.model.labels:
-            self.model.adopt_labels(labels)
-        return positive
+            self._health.outlook = Outlook(self.window)
 
     def decide(self, id: Hashable, x: dict[Any, Any], at: Time, *, w: float = 1.0) -> Decision:
         """Learn what is due at time `at`, then answer for `x` and remember a copy of it.
@@ -262,7 +239,7 @@ class LabelJoiner(Stateful):
                 else:
                     served = self._serve(x, at=now, w=weight, overrule=operator)
             except Exception:
-                self._rejected += 1
+                self._health.rejected += 1
                 raise
             if not moves_first:
                 self._tell_time(now, kind)
@@ -271,19 +248,14 @@ class LabelJoiner(Stateful):
             event = self._pending(x, served, weight, operator)
             self._remember(id, event)
             self._learn_early()
-            if not self._counts["events"] % _EVENTS_BETWEEN_OUTLOOKS:
-                self._note_troubles(self._outlook.review(ledger.clock.now))
-            scores = self._monitor.scores
-            scores.append(served.score)
-            if not len(scores) % SAMPLE_PERIOD:
-                self._look_at(x)
+            self._watch(x, served)
             if self._store is not None:
                 self._store.checkpoint_if_due(self)
             return self._answer(event)
 
     def _learn_early(self) -> None:
         if self._learns_early and self._early.horizon.is_due(self._ledger.clock.now):
-            self._early.advance(self._count_failure)
+            self._early.advance(self._health.count_failure)
 
     def clamp(
         self, low: float | None = None, high: float | None = None, *, until: Time | None = None
@@ -306,34 +278,22 @@ class LabelJoiner(Stateful):
             (bounds for bounds in (self._imposed, self._bounds) if bounds and now < bounds.until), None
         )
 
-    def _look_at(self, x: Any) -> None:
-        if (unknown := self.model.active_scorer.unknown_share(self.model.read(x))) is not None:
-            self._note_troubles({"input": self._monitor.add_sample(unknown)})
-        if len(self._monitor.scores) >= REVIEW_PERIOD:
-            self._review()
-
-    def _totals(self) -> dict[str, float]:
-        cells = self.model.active_rule.confusion
-        return {**self._counts, **dict(zip(("tp", "fp", "fn"), cells, strict=False))}
+    def _watch(self, x: Any, served: Served) -> None:
+        health = self._health
+        if not health.counts["events"] % _EVENTS_BETWEEN_OUTLOOKS:
+            health.review_outlook(self._ledger.clock.now)
+        scores = health.monitor.scores
+        scores.append(served.score)
+        if not len(scores) % SAMPLE_PERIOD:
+            health.review_input(x)
+            if len(scores) >= REVIEW_PERIOD:
+                self._review()
 
     def _review(self) -> None:
-        weight = self.model.stats()["events"]
-        is_trained = not self.model.active_scorer.learns or weight > self._counts["learned"] * 2 + 100
-        is_overruled = self._bounds_at(self._ledger.clock.now) is not None
-        self._note_troubles(self._monitor.review(self._totals(), is_trained, is_overruled))
-
-    def _note_troubles(self, found: Mapping[str, str | None]) -> None:
-        troubles = self._monitor.troubles
-        for kind, trouble in found.items():
-            if trouble is None:
-                troubles.pop(kind, None)
-                continue
-            if kind not in troubles:
-                self._log(kind, trouble)
-            troubles[kind] = trouble
+        self._health.review_recent(is_overruled=self._bounds_at(self._ledger.clock.now) is not None)
 
     def _repeat(self, id: Hashable, x: Any, now: float) -> Decision:
-        self._counts["repeated_ids"] += 1
+        self._health.counts["repeated_ids"] += 1
         note = self._ledger.closed.get(id)
         # After its window an id may have been given to another event.
         if (note is None or note.value != LEARNED) and (event := self._ledger.find(id)):
@@ -350,24 +310,26 @@ class LabelJoiner(Stateful):
         with self.lock:
             try:
                 now, kind = self._checked(id, at)
-                self._ledger.pending.check(id, y)
-                positive = self._side(y)
+                labels, positive = self.model.labels.read(y)
+                self._ledger.pending.check(id, positive)
             except Exception:
-                self._rejected += 1
+                self._health.rejected += 1
                 raise
+            if labels is not self.model.labels:
+                self.model.adopt_labels(labels)
             return self._label_side(id, positive, now, kind)
 
     def _label_side(self, id: Hashable, positive: Any, now: float, kind: str = NUMBER) -> str:
         clock = self._ledger.clock
         if now != clock.now or clock.leap_run:
-            self._counts["out_of_order"] += now < clock.now
+            self._health.counts["out_of_order"] += now < clock.now
             self._tell_time(now, kind)
         outcome = self._join(id, positive, now)
-        self._counts["labels"] += 1
-        if not self._counts["labels"] % REVIEW_PERIOD and outcome != "joined":
+        self._health.counts["labels"] += 1
+        if not self._health.counts["labels"] % REVIEW_PERIOD and outcome != "joined":
             self._review()  # Labels may be all that comes.
         if outcome not in ("joined", "waiting"):
-            self._counts[f"{outcome}_labels"] += 1
+            self._health.counts[f"{outcome}_labels"] += 1
         return outcome
 
     def lookup(self, id: Hashable) -> PastDecision | None:
@@ -403,7 +365,7 @@ class LabelJoiner(Stateful):
             clock = self._ledger.clock
             was_in_doubt = clock.leap_run > 0
             clock.trust(now)
-            self._note_troubles(self._outlook.review(clock.now))
+            self._health.review_outlook(clock.now)
             self._catch_up(was_in_doubt)
             self._learn_early()
 
@@ -419,28 +381,20 @@ class LabelJoiner(Stateful):
         `status` starts with any trouble, such as a shift of the scores.
         """
         with self.lock:
-            counts = self._counts
-            monitor = self._monitor
+            health = self._health
+            now = self._ledger.clock.now
             own = self.model.stats()
-            tp, fp, fn = monitor.recent_cells(self._totals())
-            bounds = self._bounds_at(self._ledger.clock.now)
+            bounds = self._bounds_at(now)
+            notices = filter(None, [*health.monitor.troubles.values(), bounds, own["status"]])
             return {
                 **own,
-                **counts,
+                **health.counts,
                 **({"threshold": bounds.clamped(own["threshold"])} if bounds else {}),
-                "status": "; ".join(
-                    map(str, filter(None, [*monitor.troubles.values(), bounds, own["status"]]))
-                )
-                or None,
-                "recent_precision": tp / (tp + fp) if tp else 0.0,
-                "recent_recall": tp / (tp + fn) if tp else 0.0,
-                "label_delay": monitor.delay,
-                **self._outlook.figures(self._ledger.clock.now),
-                "unknown_features": monitor.unknown,
-                "alert_rate": counts["alerts"] / max(counts["events"], 1),
+                "status": "; ".join(map(str, notices)) or None,
+                **health.figures(now),
                 "pending": len(self._ledger.pending),
                 "waiting_labels": len(self._ledger.early_labels),
-                "rejected": self._rejected,
+                "rejected": health.rejected,
             }
 
     def warm_up(self) -> None:
@@ -458,10 +412,12 @@ class LabelJoiner(Stateful):
     def _note_order(self, now: float) -> None:
         ledger = self._ledger
         lag = ledger.clock.now - now
-        self._counts["out_of_order"] += lag > 0
+        self._health.counts["out_of_order"] += lag > 0
         if ledger.clock.is_set_back_by(now, self.window, len(ledger.pending)):
             ledger.restamp()
-            self._count("clock_resets", f"the clock was {lag:g} ahead of the events, and has been set back")
+            self._health.count(
+                "clock_resets", f"the clock was {lag:g} ahead of the events, and has been set back"
+            )
 
     def _tell_time(self, now: float, kind: str) -> None:
         self._time_kind = kind
@@ -469,7 +425,9 @@ class LabelJoiner(Stateful):
         gap = now - clock.now
         was_in_doubt = clock.leap_run > 0
         if not clock.tell(now, self.window, len(self._ledger.pending)):
-            self._count("stray_times", f"a time is {gap:g} ahead of the clock, which waits for more like it")
+            self._health.count(
+                "stray_times", f"a time is {gap:g} ahead of the clock, which waits for more like it"
+            )
         elif gap > 0 or was_in_doubt:
             self._catch_up(was_in_doubt)
 
@@ -480,7 +438,7 @@ class LabelJoiner(Stateful):
             ledger.restamp()
         before = ledger.clock.due_before(self.window)
         if unmatched := ledger.drop_older(before):
-            self._counts["unmatched_labels"] += unmatched
+            self._health.counts["unmatched_labels"] += unmatched
         self._learn_due(before)
 
     def _learn_due(self, before: float) -> None:
@@ -516,7 +474,7 @@ class LabelJoiner(Stateful):
 
     def _remember(self, id: Hashable, event: Pending) -> None:
         ledger = self._ledger
-        counts = self._counts
+        counts = self._health.counts
         counts["events"] += 1
         counts["alerts"] += event.explored != event.served.alert
         if event.explored:
@@ -527,11 +485,13 @@ class LabelJoiner(Stateful):
             counts["early_labels"] += 1
         # Making room would cut a window short, and so favour the class whose labels come first.
         if is_full := event.weight > 0 and len(ledger.pending) >= self.max_pending:
-            self._count("overflow", f"{self.max_pending:,} events are pending, so new ones are not learned")
+            self._health.count(
+                "overflow", f"{self.max_pending:,} events are pending, so new ones are not learned"
+            )
         if is_full or event.weight == 0:
             return ledger.close(id, event, UNSAMPLED, self.max_pending)
         event.x = event.x.copy() if type(event.x) is dict else _copied(event.x)
-        self._outlook.add_event(band_of(event.served), ledger.clock.now, event.weight)
+        self._health.outlook.add_event(band_of(event.served), ledger.clock.now, event.weight)
         if self._learns_early:
             self._early.await_report(event)
         ledger.add(id, event)
@@ -543,13 +503,13 @@ class LabelJoiner(Stateful):
         now = self._ledger.clock.now
         since = min(event.since, now)
         if event.positive is None:
-            self._outlook.feed.add_report(Report(since, now, event.weight))
+            self._health.outlook.feed.add_report(Report(since, now, event.weight))
         change = (label is True) - (event.positive is True)
         event.positive = label
         self._ledger.write("pending", id, event)
         if change:
             report = Report(since, now, change * event.weight)
-            self._outlook.add_report(band_of(event.served), report)
+            self._health.outlook.add_report(band_of(event.served), report)
             if event.stage != WAITING:
                 self._early.hear_report(event, report)
         if self.wait is False:
@@ -562,7 +522,7 @@ class LabelJoiner(Stateful):
         if (event := ledger.pending.get(id)) is not None:
             previous = event.positive
             if previous is None and ledger.clock.stamp != IN_DOUBT != event.since:
-                self._monitor.add_delay(max(now - event.since, 0.0))
+                self._health.monitor.add_delay(max(now - event.since, 0.0))
             self._attach(id, event, positive)
         elif (note := ledger.closed.get(id)) is not None:
             outcomes = {UNSAMPLED: "unsampled", learned_as(positive): "repeated"}
@@ -573,24 +533,16 @@ class LabelJoiner(Stateful):
             ledger.write("early_labels", id, note._replace(value=positive))
             if len(ledger.early_labels) > self.max_pending:
                 ledger.early_labels.pop_first()
-                self._counts["unmatched_labels"] += 1
+                self._health.counts["unmatched_labels"] += 1
         if previous is None:
             return "waiting" if event is None else "joined"
         return "repeated" if previous == positive else "corrected"
 
     def _settle(self, event: Pending) -> None:
         """Learn and count a final outcome."""
-        self._counts["unlabelled"] += event.positive is None
-        rule = self.model.active_rule
-        problem = None
-        if not self.explore and rule.has_threshold and rule.needs_labels:
-            silence_is_a_label = self._missing_side is not None
-            problem = self._watch.add(event.served.alert, event.positive, silence_is_a_label)
-        self._learn_event(event)
-        if problem and self._report("bias", problem):
-            warnings.warn(f"LabelJoiner: {problem}", stacklevel=6)
-
-    def _learn_event(self, event: Pending) -> None:
+        self._health.counts["unlabelled"] += event.positive is None
+        if not self.explore:
+            self._health.watch_bias(event, silence_is_a_label=self._missing_side is not None)
         truth = self._missing_side if event.positive is None else event.positive
         was_taught = event.stage == TAUGHT
         event.stage = FINAL
@@ -604,23 +556,9 @@ class LabelJoiner(Stateful):
                     event.x, self.model.labels.standing_for(truth), w=event.weight, served=event.served
                 )
         except Exception as error:  # The caller's event is not at fault, and the queue must move on.
-            self._count_failure(error)
+            self._health.count_failure(error)
         else:
-            self._counts["learned"] += 1
-
-    def _count_failure(self, error: Exception) -> None:
-        self._count("failed", f"the model could not learn an event, which is dropped: {error!r}")
-
-    def _count(self, counter: str, trouble: str) -> None:
-        self._counts[counter] += 1
-        self._report(counter, trouble)
-
-    def _report(self, kind: str, trouble: str) -> bool:
-        """Log the first trouble of each kind, and say whether this was it."""
-        if is_first := kind not in self._reported:
-            self._reported.add(kind)
-            self._log(kind, trouble)
-        return is_first
+            self._health.counts["learned"] += 1
 
     def __getstate__(self) -> dict[str, Any]:
         with self.lock:
@@ -633,10 +571,7 @@ class LabelJoiner(Stateful):
         return {
             **self._ledger.export(),
             "horizon": self._early.horizon.export(),
-            "outlook": self._outlook.export(),
-            "counts": dict(self._counts),
-            "watch": dataclasses.asdict(self._watch),
-            "monitor": dataclasses.asdict(self._monitor),
+            **self._health.export(),
             "bounds": self._bounds and list(self._bounds),
             "time_kind": self._time_kind,
             "stale_run": self._ledger.clock.stale_run,
@@ -647,10 +582,7 @@ class LabelJoiner(Stateful):
         self._ledger.restore(learned, (OnDisk if "rows" in learned else InMemory).restored(learned))
         horizon = Horizon.restored(learned["horizon"]) if learned["horizon"] else Horizon(self.window)
         self._early = EarlyLearning(self.model, self._ledger, horizon)
-        self._outlook.restore(learned["outlook"])
-        self._counts = {name: int(learned["counts"][name]) for name in _COUNTERS}
-        self._watch = BiasWatch(**{name: int(count) for name, count in learned["watch"].items()})
-        self._monitor = Monitor(**copy.deepcopy(learned["monitor"]))
+        self._health.restore(learned)
         self._bounds = learned["bounds"] and Bounds(*map(float, learned["bounds"]))
         self._time_kind = learned["time_kind"]
         self._ledger.clock.stale_run = int(learned["stale_run"])
@@ -680,10 +612,6 @@ class LabelJoiner(Stateful):
         pending |= {"alerts": (scores > thresholds).tolist(), "rule_memos": [memo] * len(scores)}
         pending["times"] = pending["model_memos"] = pending["bands"] = [None] * len(scores)
         pending["eras"] = [0] * len(scores)
-
-
-def _log_trouble(kind: str, trouble: str) -> None:
-    logger.warning("LabelJoiner: %s", trouble)
 
 
 def _copied(x: Any) -> Any:

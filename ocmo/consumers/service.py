@@ -237,7 +237,7 @@ class Service:
 
     def adopt(self, joiner: LabelJoiner, key: str) -> LabelJoiner:
         """Let a joiner's troubles name its key, and not flood the log when many keys have the same."""
-        joiner._log = lambda kind, trouble: self.report(
+        joiner._health.log = lambda kind, trouble: self.report(
             kind, f"key {key!r:.100}: {trouble}" if key else trouble
         )
         return joiner

@@ -240,7 +240,7 @@ def load_kafka(
             assert stored is not None
             models = PerKey(stored.joiner.clone()) if models is None else models
             # A key that is on two partitions is taken from the one that had its events.
-            if (count := stored.joiner._counts["events"]) >= events.get(key, 0):
+            if (count := stored.joiner._health.counts["events"]) >= events.get(key, 0):
                 models[key] = stored.joiner
                 events[key] = count
     if models is None:

@@ -237,7 +237,7 @@ class JoinerSink(BaseSink):
                     if (
                         message.x is None
                         and record.key
-                        and (service.shared or not live.joiner._counts["events"])
+                        and (service.shared or not live.joiner._health.counts["events"])
                     ):
                         self._check_partitioner(record.key, partition)
                     answer = service.apply(live.joiner, key, message)
