@@ -85,7 +85,7 @@ def read(path: Path, allow_pickle: bool) -> Saved:
         start = file.read(len(_MAGIC))  # A large file of another kind is refused unread.
         data = start + file.read() if start == _MAGIC else start
     if start == _SQLITE_MAGIC:  # By name, as the classes in a file are: consumers build on this package.
-        return importlib.import_module("ocmo.consumers.store.loading").read(path, allow_pickle)
+        return importlib.import_module("ocmo.consumers._loading").read(path, allow_pickle)
     return unpack(data, allow_pickle, os.fsdecode(path))
 
 

@@ -56,7 +56,7 @@ def test_it_equals_learning_each_event_after_its_window_as_it_was_served(steps, 
 
 
 def test_the_rule_counts_the_decision_that_was_served():
-    joiner = LabelJoiner(ocmo.ThresholdClassifier(cpe.Precomputed("s")), 100, False)
+    joiner = LabelJoiner(ocmo.ThresholdClassifier(cpe.Precomputed("s")), 100, False, wait=True)
     alerts = [joiner.decide(at, {"s": 0.6 + at % 7 / 20}, at).label for at in range(400)]
     joiner.flush()
     assert 100 < sum(alerts) < 400

@@ -14,12 +14,12 @@ from pathlib import Path
 from typing import Any
 
 from ocmo.common.checks import integer, number
+from ocmo.consumers.checkpoint import Checkpoint
 from ocmo.consumers.http._journal import Journal
 from ocmo.consumers.http._refusal import Refusal
 from ocmo.consumers.http._requests import PartlyApplied, Request
 from ocmo.consumers.service import Service
 from ocmo.consumers.starts import require_restorable
-from ocmo.consumers.store.checkpoint import Checkpoint
 
 logger = logging.getLogger("ocmo.consumers")
 

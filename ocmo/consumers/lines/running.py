@@ -13,11 +13,11 @@ from typing import IO, Any, NamedTuple
 from ocmo.common.checks import integer, number
 from ocmo.consumers import _messages
 from ocmo.consumers._stopping import on_termination
+from ocmo.consumers.checkpoint import Checkpoint
 from ocmo.consumers.lines._pipes import LineWriter, line_batches
 from ocmo.consumers.lines._position import Position
 from ocmo.consumers.service import BadMessage, Service
 from ocmo.consumers.starts import require_restorable
-from ocmo.consumers.store.checkpoint import Checkpoint
 
 logger = logging.getLogger("ocmo.consumers")
 
