@@ -57,7 +57,7 @@ class Boosted(Staged):
 
     state_version = 2
     bounded = hears_reports = True
-    model: TreesAndNetwork  # type: ignore[assignment]
+    model: TreesAndNetwork
     _inner: TreesAndNetwork | WithYoungTrees
     seed = Setting(integer(0, 2**63 - 1), mutable=False)
     ids = Setting(optional(_NAMES), mutable=False)

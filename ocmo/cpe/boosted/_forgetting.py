@@ -20,7 +20,7 @@ def hashes_naming(feature: Hashable, value: Any) -> list[int]:
 
 @kernel
 def _release_column(states: np.ndarray, ensembles: np.ndarray, table: np.ndarray, column: int) -> None:
-    _release(states[0], ensembles, table, column & (COLUMNS - 1))
+    _release(states[0], ensembles, table, column & (COLUMNS - 1))  # type: ignore[arg-type]
 
 
 def drop_columns(states: np.ndarray, ensembles: np.ndarray, table: np.ndarray, hashes: list[int]) -> None:
