@@ -79,17 +79,17 @@ def start_of(options: argparse.Namespace) -> PerKey | None:
 
 
 def joiner_of(options: argparse.Namespace, start: PerKey | None, *, is_on_disk: bool) -> LabelJoiner:
-    """With no `--window`, each label option that is not given is that of the joiners in `start`."""
+    """Label options that are not given come from a backfill, or with no `--window` from any joiners."""
     from ocmo.consumers import LabelJoiner
     from ocmo.consumers.joiner import MOST_ON_DISK
-    from ocmo.consumers.starts import classifier_of
+    from ocmo.consumers.starts import classifier_of, is_history
 
     model = new_model(options) if start is None else classifier_of(start.template)
     settings = {name: getattr(options, name) for name in ("window", "max_pending", *_LABEL_DEFAULTS)}
     reading = {} if start is None else start.reading
     settings["missing"] = missing_label(options, model, reading.get("positive"))
     saved = None if start is None else start.template
-    if isinstance(saved, LabelJoiner) and (options.window is None or "id" in reading):
+    if isinstance(saved, LabelJoiner) and (options.window is None or is_history(start)):
         for name in ("window", "missing", *_LABEL_DEFAULTS):
             if settings[name] == _LABEL_DEFAULTS.get(name):
                 settings[name] = getattr(saved, name)

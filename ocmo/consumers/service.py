@@ -62,6 +62,11 @@ class Service:
         if is_many and (explain or positive is not None):
             raise ValueError("--explain and --positive are for two classes")
         self.starts = Starts(template, start, explain)
+        if shared and self.starts.is_history:
+            raise ValueError(
+                "--shared keeps ids under other names, so no label would find the events that wait in this "
+                "backfill: leave it out, and for one model backfill without --key and send no key"
+            )
         self.template = self.starts.template
         self.shared = shared
         self.positive = self.starts.reading.get("positive") if positive is None else positive

@@ -31,6 +31,7 @@ class Starts:
             raise TypeError("start must be a PerKey of classifiers or LabelJoiners, as backfill gives")
         self.start = start
         self.reading = {} if start is None else start.reading
+        self.is_history = is_history(start)
         self._reader = None if start is None else classifier_of(start.template).features
         self._settings: dict[str, Any] = template.settings() | {"explain": explain or template.explain}
         del self._settings["model"], self._settings["store"]
@@ -77,6 +78,11 @@ class Starts:
 
 def _description(model: Any) -> str:
     return f"{model.classifier!r} and {model.rule!r}"
+
+
+def is_history(start: PerKey | None) -> bool:
+    """Whether it is a backfill with a window, whose young events wait under their ids."""
+    return start is not None and "id" in start.reading
 
 
 def classifier_of(model: Any) -> Any:

@@ -97,3 +97,10 @@ def test_a_budget_for_each_key_says_so(caplog, shared, is_said):
     model = ocmo.ThresholdClassifier(cpe.Precomputed("p"), "alerts=10/1d")
     consume(LabelJoiner(model, 5), [], io.StringIO(), shared=shared)
     assert ("the budget applies to each key" in caplog.text) == is_said
+
+
+def test_a_shared_model_refuses_a_backfill_whose_events_wait():
+    start = ocmo.consumers.PerKey(traffic.joiner())
+    start.reading = {"id": "payment"}
+    with pytest.raises(ValueError, match="no label would find"):
+        consume(traffic.joiner(), [], io.StringIO(), start=start, shared=True)
