@@ -24,6 +24,7 @@ from ocmo.cpe.boosted import _layout as layout
 from ocmo.cpe.boosted._bins import LARGEST
 from ocmo.cpe.boosted._bulk import clear_bulk, export_bulk, restore_bulk
 from ocmo.cpe.boosted._columns import TREES_ONLY, slot_of
+from ocmo.cpe.boosted._forgetting import drop_columns, hashes_naming
 from ocmo.cpe.boosted._reasons import parts, recent_bins
 from ocmo.cpe.kernels import LearnerKernels
 from ocmo.features.watch import Watch
@@ -41,6 +42,10 @@ class Table(FeatureTable):
     def knows(self, key: Hashable, category: str | None = None) -> bool:
         row = self.rows[slot_of(self.rows, self.slot(key, category))]
         return bool(row["count"] or row["owner"])
+
+    def slots_naming(self, feature: Hashable, value: Any) -> list[int]:
+        """A frequent feature owns its row, so only other rare ones can share these."""
+        return [slot_of(self.rows, bits) for bits in hashes_naming(feature, value)]
 
     def locate(self, batch: Batch, *, grow: bool) -> SparseRows:
         """In one type of each array, since every other would take as long again to compile."""
@@ -114,6 +119,12 @@ class TreesAndNetwork(SelfTuning):
             if (bits := hash_feature(*feature) % layout.HASHES) in owners:
                 self._names.setdefault(bits, feature)
         self._n_named = self._admissions[0]
+
+    def forget(self, feature: Hashable, value: Any) -> None:
+        hashes = hashes_naming(feature, value)
+        drop_columns(self._states, self._states, self._table.rows, hashes)
+        super().forget(feature, value)
+        self._names = {bits: name for bits, name in self._names.items() if bits not in hashes}
 
     def strengths(self) -> dict[Hashable, float]:
         state = self._states[0]
