@@ -10,6 +10,7 @@ from river import base
 from ocmo.base import ConfusionMatrix, Metric, Request, Rule, Served
 from ocmo.base.foreign import MODEL, as_scorer
 from ocmo.base.labels import Labels
+from ocmo.base.metric import are_alike
 from ocmo.base.rows.batches import Batch
 from ocmo.base.rows.frames import as_batch
 from ocmo.base.scorer import probability_of_each, require_probabilities
@@ -65,6 +66,7 @@ class ThresholdClassifier(Engine, base.Wrapper[Any], base.MiniBatchClassifier):
     """
 
     transient = ("_scorer",)
+    _changed_last = ("metric",)
     classifier = Setting(MODEL, mutable=False)
     rule = Setting(checks.instance_of(Rule, "one of ocmo.thresholds, or another ocmo.base.Rule"))
     pos_label = Setting(HASHABLE, mutable=False)
@@ -112,22 +114,33 @@ class ThresholdClassifier(Engine, base.Wrapper[Any], base.MiniBatchClassifier):
         return labels
 
     def configure(self) -> None:
-        if isinstance(self.rule.metric, CostMatrix):
-            raise ValueError(
-                "ThresholdClassifier: a cost matrix is for MultiClassClassifier; two classes take a cost "
-                "such as 'cost@fp=1,fn=4'"
-            )
+        _refuse_cost_matrix(self.rule.metric)
         self._join(Frozen(self._scorer) if self.frozen else self._scorer, self.rule)
 
     @property
     def metric(self) -> Metric:
-        """What the rule optimises. It is never updated: see `confusion`."""
+        """What the rule optimises. It is never updated: see `confusion`.
+
+        Set it to any other metric, goal, cost or budget, and what has been learned is kept.
+        """
         metric = self.rule.metric
         return metric if isinstance(metric, Metric) else as_objective(metric or "f1")
 
     @metric.setter
     def metric(self, metric: MetricLike) -> None:
-        self.rule.metric = as_objective(metric)
+        old = self.metric
+        new = as_objective(metric)
+        _refuse_cost_matrix(new)
+        if new.pos_val is not None and not self.labels.is_positive(new.pos_val):
+            raise ValueError(
+                f"ThresholdClassifier: the metric's pos_val is {new.pos_val!r}, not the positive label"
+            )
+        if are_alike(old, new):
+            return
+        self.rule = self.rule.for_metric(new)
+        self._era += 1
+        if old.pos_val is not None:  # A copy must still know the positive label.
+            vars(self)["pos_label"] = self.labels.declared
 
     @property
     def threshold(self) -> float:
@@ -228,6 +241,7 @@ class ThresholdClassifier(Engine, base.Wrapper[Any], base.MiniBatchClassifier):
                 self.rule.rescale(scores, positives)
             self.labels = labels
             self._era += 1
+            self._scale_era = self._era
         vars(self)["classifier"] = classifier
         self._scorer = as_scorer(classifier)
         self.configure()
@@ -347,11 +361,20 @@ class ThresholdClassifier(Engine, base.Wrapper[Any], base.MiniBatchClassifier):
         return super().clone(changes, include_attributes)
 
     def export_state(self) -> dict[str, Any]:
-        return {"labels": self.labels.export(), "era": self._era}
+        return {"labels": self.labels.export(), "era": self._era, "scale_era": self._scale_era}
 
     def restore_state(self, learned: Mapping[str, Any]) -> None:
         self._era = int(learned.get("era", 0))
+        self._scale_era = int(learned.get("scale_era", self._era))
         self.adopt_labels(self.labels.restored(learned["labels"]))
+
+
+def _refuse_cost_matrix(metric: Any) -> None:
+    if isinstance(metric, CostMatrix):
+        raise ValueError(
+            "ThresholdClassifier: a cost matrix is for MultiClassClassifier; two classes take a cost "
+            "such as 'cost@fp=1,fn=4'"
+        )
 
 
 def _with_metric(rule: Rule, metric: Any) -> Rule:

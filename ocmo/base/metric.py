@@ -6,6 +6,7 @@ import numbers
 from collections.abc import Callable
 from typing import Any, ClassVar
 
+import numpy as np
 from river.metrics.base import Metric as RiverMetric
 
 from ocmo.base.confusion import ConfusionMatrix, Counting, ratio
@@ -73,6 +74,18 @@ class Metric(Counting):
         return f"{type(self).__name__}: {self.get():{self._fmt}}"
 
     __str__ = RiverMetric.__str__
+
+
+def are_alike(first: Any, second: Any) -> bool:
+    """Whether two metrics, or two of their settings, ask for the same. Counts and labels play no part."""
+    if not (isinstance(first, Metric) and type(first) is type(second)):
+        return first is second or bool(np.array_equal(first, second))
+    others = second.settings()
+    return all(
+        are_alike(value, others[name])
+        for name, value in first.settings().items()
+        if name not in ("cm", "pos_val")
+    )
 
 
 def defined(function: Callable[..., float], *cells: float) -> float:

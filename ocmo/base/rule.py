@@ -207,6 +207,14 @@ class Rule(Stateful):
         vars(self).update(state["attributes"])
         self.restore_state(state["learned"])
 
+    def for_metric(self, metric: Metric) -> Rule:
+        """The rule that goes on under another objective: this one, or one that has taken over what it knew.
+
+        If it raises, nothing has changed.
+        """
+        self.metric = metric
+        return self
+
     def rewind(self, at: float) -> bool:
         """Get ready to decide again from a time that has passed. Returns whether that changed anything."""
         return False

@@ -55,7 +55,7 @@ class Served:
     band
         "allow", "review" or "block" under `thresholds.Bands`; else None.
     era
-        How often the classifier's scores had changed their scale in a `swap`.
+        How often the classifier had changed its metric, or the scale of its scores in a `swap`.
     """
 
     label: Any

@@ -20,6 +20,7 @@ FORMAT_VERSION = 3
 RESTORING = contextvars.ContextVar("restoring", default=False)
 
 Names = tuple[str, ...]
+_Assignment = tuple[Any, str, Any]  # An object, the name of an attribute, and a value.
 _per_class: Any = functools.cache
 
 
@@ -43,6 +44,8 @@ class Stateful(base.Base):
     transient: ClassVar[Names] = ()
     state_version: ClassVar[int] = 1
     shortcuts: ClassVar[Mapping[str, Names]] = {}
+    # Setting one of these back would not undo it, so `mutate` changes it once all else has been accepted.
+    _changed_last: ClassVar[Names] = ()
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
@@ -145,9 +148,12 @@ class Stateful(base.Base):
 
     def mutate(self, new_attrs: dict[str, Any]) -> None:
         """Change settings and keep what was learned. If one value is refused, none is changed."""
-        undo: list[tuple[Any, str, Any]] = []
+        undo: list[_Assignment] = []
+        last: list[_Assignment] = []
         try:
-            _mutate(self, new_attrs, undo)
+            _mutate(self, new_attrs, undo, last)
+            for owner, name, value in last:
+                setattr(owner, name, value)
         except Exception:
             for owner, name, value in reversed(undo):
                 setattr(owner, name, value)
@@ -198,14 +204,16 @@ def _one_line(value: Any) -> str:
     return value.__name__ if inspect.isfunction(value) else repr(value)
 
 
-def _mutate(owner: Any, changes: Mapping[str, Any], undo: list[tuple[Any, str, Any]]) -> None:
+def _mutate(owner: Any, changes: Mapping[str, Any], undo: list[_Assignment], last: list[_Assignment]) -> None:
     for name, value in changes.items():
         current = getattr(owner, name, None)
         if isinstance(value, dict) and isinstance(current, Stateful):
-            _mutate(current, value, undo)
+            _mutate(current, value, undo, last)
             owner.configure()
         elif isinstance(value, dict) and isinstance(current, base.Base):
             current.mutate(value)
+        elif name in owner._changed_last:
+            last.append((owner, name, value))
         elif name in owner._mutable_attributes:
             setattr(owner, name, value)
             undo.append((owner, name, current))

@@ -20,7 +20,7 @@ from ocmo.base.rows.values import as_mapping
 from ocmo.base.scorer import NoReasons
 from ocmo.base.served import NO_EVENT, Event, Replay
 from ocmo.base.state import Names
-from ocmo.base.steps import COUNT, SETTLE, TEACH_MODEL
+from ocmo.base.steps import COUNT, SETTLE, TEACH_MODEL, TEACH_RULE
 from ocmo.common import checks
 from ocmo.common.checks import MAX_WEIGHT, Setting, check_weight
 from ocmo.common.times import parse_time, time_in
@@ -56,12 +56,14 @@ class Engine(Stateful):
         The most rows in one replay.
     """
 
-    transient: ClassVar[Names] = ("labels", "active_scorer", "active_rule", "_era", "_is_plain")
+    transient: ClassVar[Names] = ("labels", "active_scorer", "active_rule", "_era", "_scale_era", "_is_plain")
     takes_arrays: ClassVar[bool] = True
     rows_at_once: ClassVar[int] = 2**62
     features = Setting(checks.optional(checks.instance_of(Reader, "an ocmo.features.Reader")))
     labels: Any
+    # A new era begins with each new objective, and with each new scale of the scores.
     _era = 0
+    _scale_era = 0  # The one in which the present scale began.
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
@@ -153,28 +155,47 @@ class Engine(Stateful):
         features = x if self.features is None else self.features.transform_one(x)
         event = self.for_rule(x, features)
         memo = None
-        actions = SETTLE
+        teach_rule = rule.teach
         if served is None:
             request = self._request_now(x, event, w, score, kwargs)
             served = self._decide_late(x, request, kwargs) if score is None else None
         else:
             if type(served) is not Served or score is not None:
                 raise TypeError(f"served must be the result of serve_one, with no score=; got {served!r}")
-            rule.check(event, None)
-            request = Request(rule.score_in(served), event, served.at, w)
             if served.era == self._era:
+                rule.check(event, None)
                 memo = served.model_memo
-            else:  # Its score is on the scale of a model that has been swapped out.
-                actions = COUNT
+            else:
+                teach_rule = self._teach_from_earlier_era
+                memo = served.model_memo if self._is_on_scale(served) else None
+            request = Request(rule.score_in(served), event, served.at, w)
         if not self.active_scorer.bounded and (served is not None or score is not None):
             refuse_infinity(x)  # Scoring would have.
         if rule.is_undone_each_time:
             with rule.undone_on_error():
-                rule.teach(request, truth, served, actions)
+                teach_rule(request, truth, served, SETTLE)
                 self.active_scorer.teach(features, truth, w, memo, kwargs)
         else:
             self.active_scorer.teach(features, truth, w, memo, kwargs)
-            rule.teach(request, truth, served, actions)
+            teach_rule(request, truth, served, SETTLE)
+
+    def _is_on_scale(self, served: Served) -> bool:
+        """Whether a decision's score is from the present model, and not from one that was swapped out."""
+        return self._scale_era <= served.era <= self._era
+
+    def _teach_from_earlier_era(self, request: Request, truth: Any, served: Any, actions: int) -> None:
+        """The rule counts what was served, but learns from what it would decide now.
+
+        Otherwise a new goal would owe for all the decisions that were pending under the old one.
+        """
+        rule = self.active_rule
+        try:
+            rule.check(request.x, None)
+        except ValueError:  # It was accepted before the rule read this feature, which so counts as blank.
+            request = request._replace(x={k: v for k, v in request.x.items() if k not in rule.reads})
+        rule.teach(request, truth, served, actions & COUNT)
+        if self._is_on_scale(served):
+            rule.teach(request, truth, rule.propose(request), actions & TEACH_RULE)
 
     def _request_now(self, x: Any, event: Event, w: float, score: Any, kwargs: Mapping[str, Any]) -> Request:
         """For an event that is learned without having been served."""
@@ -250,7 +271,7 @@ class Engine(Stateful):
         self.active_rule.await_report(Request(served.score, self.for_rule(x, features), since, w), served)
 
     def hear_report(self, x: Any, served: Served, report: Report) -> None:
-        if served.era == self._era:
+        if self._is_on_scale(served):
             features = self.read(x)
             request = Request(served.score, self.for_rule(x, features), report.since, abs(report.weight))
             self.active_scorer.hear_report(features, served.model_memo, report)
@@ -263,12 +284,13 @@ class Engine(Stateful):
     def learn_in_part(self, x: Any, positive: bool, w: float, served: Served, actions: int) -> None:
         """As `learn_one`, for the model alone with `TEACH_MODEL`, or for the rule alone with `SETTLE`."""
         features = self.read(x)
-        is_current = served.era == self._era
         if actions & TEACH_MODEL:
-            self.active_scorer.teach(features, positive, w, served.model_memo if is_current else None, {})
+            memo = served.model_memo if self._is_on_scale(served) else None
+            self.active_scorer.teach(features, positive, w, memo, {})
         if actions & SETTLE:
             request = Request(served.score, self.for_rule(x, features), served.at, w)
-            self.active_rule.teach(request, positive, served, actions & (SETTLE if is_current else COUNT))
+            teach_rule = self.active_rule.teach if served.era == self._era else self._teach_from_earlier_era
+            teach_rule(request, positive, served, actions & SETTLE)
 
     def learn_many(self, X: Any, y: Any, w: Any = None, *, at: Any = None, **kwargs: Any) -> None:
         """Learn each row in turn, just as `learn_one` would. `at` is the time of each."""

@@ -172,6 +172,10 @@ class YoungOutcomes:
     def expect_rate(self, rate: float) -> None:
         self._tally.known_rate = rate
 
+    def recent_scores(self) -> list[list[float]]:
+        """Each with its weight, the oldest first."""
+        return self._recent.T.tolist()
+
     def recent_mean(self) -> float:
         scores, weights = self._recent
         return ratio(float(scores @ weights), float(weights.sum()))

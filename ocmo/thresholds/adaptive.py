@@ -9,20 +9,23 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ocmo._kernels.records import doubles, export_fields, field_names, restore_fields
-from ocmo.base import Request, Rule, Served
+from ocmo.base import ConfusionMatrix, Metric, Request, Rule, Served
 from ocmo.base.maturity import Maturity, Report
+from ocmo.base.metric import are_alike
 from ocmo.base.scorer import ScoreCounts
 from ocmo.base.steps import SERVE
 from ocmo.common.checks import Setting, check_weight, number, optional
 from ocmo.metrics import AlertRate, Goal, formulas
-from ocmo.metrics.names import MetricLike
+from ocmo.metrics.names import MetricLike, name_of, needs_events
 from ocmo.thresholds import _odds, _sketch
 from ocmo.thresholds._cohorts import BY_SCORE
-from ocmo.thresholds._experts import EXPERTS, remember
+from ocmo.thresholds._experts import _FAST_EVENTS, EXPERTS, remember
+from ocmo.thresholds._handover import successor
 from ocmo.thresholds._kernels import NO_MEMO, RuleKernels
 from ocmo.thresholds._lateness import LATENESS
 from ocmo.thresholds._lease import LEASE, LEASE_LABELS, learn_for_goal, learn_for_metric
 from ocmo.thresholds._steering import ACCOUNT
+from ocmo.thresholds._unlabelled import guess_labels
 from ocmo.thresholds._young import ENOUGH_REPORTS, LONG_HALF_LIFE, Estimate, YoungOutcomes
 from ocmo.thresholds._young_cuts import cut_for_goal, cut_for_metric, thresholds_of, tightening, warm_up_young
 from ocmo.thresholds.compiled import CompiledRule
@@ -37,12 +40,15 @@ _FEWEST_STEADY_EVENTS = 1000
 _FEWEST_REPORTS = 5
 # So many scores show their scale, before any report has come.
 _FEWEST_EVENTS = 32
+# Under a new metric, the price starts from decisions that hold this many positives.
+_PRICED_POSITIVES = 250.0
 
 # One state, but two sets of kernels, so that a process compiles only the half that it uses.
 _LEARNED = [*doubles("unlabelled", "wanted"), *LATENESS, *EXPERTS, *ACCOUNT, *_sketch.SKETCH]
 _SET_FROM_OUTSIDE = [*doubles("min_threshold", "max_threshold"), *LEASE]
 _FOR_METRICS = RuleKernels("adaptive_metric", learn_for_metric, _LEARNED, _SET_FROM_OUTSIDE, remember)
 _FOR_GOALS = RuleKernels("adaptive_goal", learn_for_goal, _LEARNED, _SET_FROM_OUTSIDE, remember)
+_NO_LEASE = dict.fromkeys(field_names(LEASE), 0) | {"leased_in_reach": 1}
 
 
 class Curve(NamedTuple):
@@ -135,9 +141,7 @@ class Adaptive(CompiledRule):
         super().configure()
         self._has_goal, self._observes = isinstance(self.metric, Goal), isinstance(self.metric, AlertRate)
         if self._observes:  # It needs no reports.
-            self._young = None
-            self._set(lease=0)
-            self._apply_bounds()
+            self._give_up_young()
         if self._young is not None:
             self._young_to_change().read_again()
         if objective != (self._get("code"), self._get("a")):
@@ -158,6 +162,68 @@ class Adaptive(CompiledRule):
         self._set(
             threshold=np.clip(self._get("leased_cut" if self._get("lease") > 0 else "wanted"), low, high)
         )
+
+    def for_metric(self, metric: Metric) -> Rule:
+        if are_alike(self.metric, metric):
+            return self
+        if needs_events(metric) and type(self) is Adaptive:
+            if self.min_threshold is not None or self.max_threshold is not None:
+                raise ValueError(
+                    f"the rule for {name_of(metric)} cannot keep min_threshold or max_threshold: "
+                    "set them to None first"
+                )
+            return successor(self, self.confusion, metric)
+        twin = self.clone({"metric": metric})  # Whatever can fail does so on this one.
+        twin._take_over(self, self.confusion)
+        self.metric = metric
+        self.restore_state(twin.export_state())
+        return self
+
+    def _histograms(self) -> Adaptive:
+        return self
+
+    def _take_over(self, histograms: Adaptive, confusion: ConfusionMatrix) -> None:
+        is_unlabelled = histograms._get("unlabelled") > 0 and not self._observes
+        # Only a probability says without any label how likely a positive is.
+        if not (is_unlabelled and histograms.unbounded and confusion.tp + confusion.fn == 0):
+            self.restore_state(histograms.export_state())
+        if is_unlabelled and self._get("events") > 0:
+            guess_labels(self._states.view(np.recarray)[0], confusion)
+        self._set(**dict(zip(("tp", "fp", "fn", "tn"), confusion, strict=True)), lease=0)
+        if self._observes and self._young is not None:  # Its scores are newer than the histogram's.
+            for score, weight in self._young.recent_scores():
+                self.observe(score, weight)
+        self.configure()
+        self._clear_account()
+        self._start_at_best_cut()
+        young = self._young
+        if young is not None and young.n_events > 0 and self._knows_better(young, young.estimate()):
+            self._steer(young.estimate(), young.n_reports)
+            self._set(leased_at=self._get("labels_seen"))
+
+    def _start_at_best_cut(self) -> None:
+        """As if it had been served all along. The kernel would take hundreds of labels to get there."""
+        state, memory = _memory_to_read(self, _odds.TRACKED)
+        scores, weights = _scores_in(state, memory)
+        if not (weights.any() if self._observes else weights.any(axis=0).all()):
+            return
+        cut = best_cut(self.metric, (scores, weights))
+        shares = weights / weights.sum()
+        fp, tp = shares[scores > cut].sum(axis=0)
+        tn, fn = shares[scores <= cut].sum(axis=0)
+        n_events = min(state.events, _PRICED_POSITIVES / max(tp + fn, 1 / state.events))
+        self._set(wanted=cut, cuts=cut, true_alerts=0, false_alerts=0, mixture_weights=0)
+        self._set(recent=np.array([tp, fp, fn, tn]) * n_events * state.weight_seen / state.events)
+        self._set(slow_events=n_events, slow_positives=(tp + fn) * n_events)
+        self._set(fast_positives=(tp + fn) * _FAST_EVENTS)
+        self._apply_bounds()
+
+    def _give_up_young(self) -> YoungOutcomes | None:
+        young = self._young
+        self._young = None
+        self._set(**_NO_LEASE)
+        self._apply_bounds()
+        return young
 
     def _young_to_change(self) -> YoungOutcomes:
         if self._young is None or self._is_young_shared:
@@ -350,7 +416,7 @@ class Adaptive(CompiledRule):
     def restore_state(self, learned: Mapping[str, Any]) -> None:
         young = learned.get("young")
         self._young = None if young is None else YoungOutcomes.restored(young)
-        restore_fields(self._states, field_names(LEASE), young or dict.fromkeys(field_names(LEASE), 0))
+        restore_fields(self._states, field_names(LEASE), young or _NO_LEASE)
         super().restore_state(learned)
 
     @staticmethod
@@ -369,6 +435,11 @@ def long_run_scores(rule: Adaptive) -> ScoreCounts | None:
     state, memory = _memory_to_read(rule, _odds.TRACKED + 1)
     if state.events < _FEWEST_STEADY_EVENTS:
         return None
+    return _scores_in(state, memory)
+
+
+def _scores_in(state: Any, memory: int) -> ScoreCounts:
+    """Both ends of each bin, each with the bin's weights."""
     count = _sketch.bin_count(state)
     return np.column_stack([state.low, state.high])[:count].ravel(), np.repeat(
         state.mass[memory, :count], 2, axis=0
@@ -392,6 +463,10 @@ def recent_bins(rule: Adaptive) -> tuple[np.ndarray, np.ndarray]:
     low = state.low[:count]
     high = state.high[:count]
     return high[:-1] / 2 + low[1:] / 2, state.mass[memory, :count].astype(float) / unit
+
+
+def bin_middles(rule: Adaptive) -> np.ndarray:
+    return (rule._get("low") / 2 + rule._get("high") / 2)[: rule._get("bins")]
 
 
 def _memory_to_read(rule: Adaptive, shortest: int) -> tuple[Any, int]:

@@ -3,16 +3,19 @@ from __future__ import annotations
 import dataclasses
 import math
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from ocmo.base import Request, Rule, Served
+from ocmo.base import ConfusionMatrix, Metric, Request, Rule, Served
 from ocmo.base.clock import BUSY, Clock
+from ocmo.base.maturity import Maturity, Report
+from ocmo.base.metric import are_alike
 from ocmo.base.served import Event
 from ocmo.common.checks import Allowed, Setting, optional
 from ocmo.metrics import AlertBudget
-from ocmo.metrics.names import MetricLike, as_objective, name_of, priced_by
+from ocmo.metrics.names import MetricLike, as_objective, priced_by
+from ocmo.thresholds._handover import HandsOver, recount, successor
 from ocmo.thresholds._pacing import SLOTS, Forecast, Period, record
 from ocmo.thresholds._scales import from_line, to_line
 from ocmo.thresholds.adaptive import Adaptive
@@ -81,7 +84,8 @@ class Budgeted(NestedRule):
         self.metric = metric
         self.rule = rule
         self._inner: Rule | None = None  # The rule for the budget's objective.
-        self._objective = ""
+        # With neither, this one learns the labels and decides nothing, so that a later objective starts warm.
+        self._listener = Adaptive() if self.rule is None and self.metric.objective is None else None
         self._per = self.metric.per
         self._clock = Clock()
         self._n_events = 0
@@ -98,14 +102,40 @@ class Budgeted(NestedRule):
         objective = self.metric.objective
         if objective is not None and self.rule is not None:
             raise ValueError("Budgeted: give the budget an objective or give a rule, not both")
+        if self.rule is None and not are_alike(self._inner and self._inner.metric, objective):
+            self._change_objective(objective)
         if self.metric.per != self._per:
             self._per = self.metric.per
             self._spent = {}
             self._forget_scores(self._is_bounded)
-        name = "" if objective is None else name_of(objective)
-        if name != self._objective:
-            self._objective = name
+
+    def _change_objective(self, objective: Metric | None) -> None:
+        if self._inner is None and self._listener is None:  # It is being built.
             self._inner = objective and rule_for(objective)
+            return
+        reads = self.reads
+        rule = successor(self._histograms(), self.confusion, objective or as_objective("f1"))
+        self._inner = None if objective is None else rule
+        self._listener = cast(Adaptive, rule) if objective is None else None
+        if self.reads != reads:  # Events are ranked by another worth, of which the forecast knows nothing.
+            self._forget_scores(self._is_bounded)
+
+    def for_metric(self, metric: Metric) -> Rule:
+        if isinstance(metric, AlertBudget) or type(self) is not Budgeted:
+            return super().for_metric(metric)
+        if self.rule is not None:
+            return self.rule.for_metric(metric)
+        return successor(self._histograms(), self.confusion, metric)
+
+    def _histograms(self) -> Adaptive:
+        learner = self._inner or self._listener
+        # In a steady copy the objective's rule is `Fixed`, which has none.
+        return learner._histograms() if isinstance(learner, Adaptive | Priced) else Adaptive()
+
+    def _take_over(self, histograms: Adaptive, confusion: ConfusionMatrix) -> None:
+        recount(self, confusion)
+        cast(HandsOver, self._inner or self._listener)._take_over(histograms, confusion)
+        self._is_bounded = not histograms.unbounded
 
     @property
     def status(self) -> str:
@@ -201,8 +231,34 @@ class Budgeted(NestedRule):
         (memo,) = own_memo(self, served) or [None]
         return [Share(part, request, dataclasses.replace(served, rule_memo=memo)) for part in self.parts]
 
+    def learn(self, score: float, positive: bool, w: float, served: Served) -> None:
+        if self._listener is not None:
+            self._listener.settle(score, positive, w, None)
+
+    def await_report(self, request: Request, served: Served) -> None:
+        super().await_report(request, served)
+        if self._listener is not None:
+            self._listener.await_report(request, served)
+
+    def hear_report(self, request: Request, served: Served, report: Report) -> None:
+        super().hear_report(request, served, report)
+        if self._listener is not None:
+            self._listener.hear_report(request, served, report)
+
+    def follow_maturity(self, maturity: Maturity) -> None:
+        super().follow_maturity(maturity)
+        if self._listener is not None:
+            self._listener.follow_maturity(maturity)
+
+    def warm_up(self, *, arrays: bool = True) -> None:
+        super().warm_up(arrays=arrays)
+        if self._listener is not None:
+            self._listener.warm_up(arrays=False)
+
     def rescale(self, scores: np.ndarray, positives: np.ndarray) -> None:
         super().rescale(scores, positives)
+        if self._listener is not None:
+            self._listener.rescale(scores, positives)
         self._forget_scores(is_bounded=bool(((scores >= 0) & (scores <= 1)).all()))
 
     def rewind(self, at: float) -> bool:
@@ -229,7 +285,8 @@ class Budgeted(NestedRule):
 
     @staticmethod
     def upgrade_state(state: dict[str, Any], version: int) -> None:
-        """Version 2 keeps a clock in place of the last event's time."""
+        """Version 2 keeps a clock in place of the last event's time, and no name of its objective."""
+        state["attributes"].pop("_objective", None)
         now = state["attributes"].pop("_now", None)
         state["learned"]["clock"] = {} if now is None else {"now": now}
         state["attributes"]["_n_events"] = int(now is not None)

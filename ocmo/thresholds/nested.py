@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from ocmo.base import Request, Rule, Served
+from ocmo.base import Metric, Request, Rule, Served
 from ocmo.base.calls import is_overridden
 from ocmo.base.maturity import Maturity, Report
 from ocmo.base.scorer import ScoreCounts
@@ -119,6 +119,11 @@ class NestedRule(Rule):
 
     def money_spent(self) -> float | None:
         return next((part.money_spent() for part in self.parts), None)
+
+    def metric_so_far(self, metric: Metric) -> float:
+        """Money is counted by a part, which alone knows over how many events."""
+        is_in_money = self.money_spent() is not None and self.parts
+        return self.parts[0].metric_so_far(metric) if is_in_money else super().metric_so_far(metric)
 
     def steady(self, counts: ScoreCounts | None = None) -> Self:
         rule = copy.deepcopy(self)

@@ -3,12 +3,13 @@ from __future__ import annotations
 import bisect
 import copy
 import math
+import warnings
 from collections.abc import Hashable, Mapping
 from typing import Any, Self
 
 import numpy as np
 
-from ocmo.base import Request, Rule, Served
+from ocmo.base import ConfusionMatrix, Metric, Request, Rule, Served
 from ocmo.base.confusion import cell_of, ratio
 from ocmo.base.maturity import Maturity, Report
 from ocmo.base.scorer import ScoreCounts
@@ -18,9 +19,10 @@ from ocmo.common.checks import Allowed, Setting, is_missing
 from ocmo.common.text import suggestion
 from ocmo.metrics import Cost
 from ocmo.metrics.names import MetricLike, as_objective
+from ocmo.thresholds._handover import recount, successor
 from ocmo.thresholds._lease import LEASE_LABELS
 from ocmo.thresholds._young import ENOUGH_REPORTS, LONG_HALF_LIFE, Estimate, YoungOutcomes
-from ocmo.thresholds.adaptive import Adaptive, known_rate, recent_bins
+from ocmo.thresholds.adaptive import Adaptive, bin_middles, known_rate, recent_bins
 from ocmo.thresholds.alignment import consistent
 from ocmo.thresholds.nested import decision, own_memo
 
@@ -36,6 +38,8 @@ _SUREST = 1e-6
 _HEAD_START = 2.0
 # Reports give the map once there are this many, or `ENOUGH_REPORTS` if final labels have given one.
 _FEWEST_REPORTS = 5
+# If so many events have all lacked a price that a new objective names, it is likely to be misspelt.
+_ENOUGH_TO_TELL = 100
 
 
 def _loss(probability: float, positive: bool) -> float:
@@ -64,13 +68,18 @@ def _lead_of_map(estimate: Estimate, chances: np.ndarray) -> float:
     is_tied = np.append(np.unique(estimate.edges, return_counts=True)[1] > 1, False)
     tops = np.append(edges, estimate.highest)
     middles = np.where(is_tied, tops, np.append(estimate.lowest, edges) / 2 + tops / 2)
+    return _lead_over_scores(middles, counts, chances)
+
+
+def _lead_over_scores(scores: np.ndarray, counts: np.ndarray, chances: np.ndarray) -> float:
+    """Likewise for any bins, each with a typical score, to whose counts the chances were fitted."""
 
     def fit(probabilities: np.ndarray) -> float:
         return float(
             (counts * np.log(np.maximum(np.column_stack([1 - probabilities, probabilities]), _SUREST))).sum()
         )
 
-    return fit(chances) - fit(middles) - _HEAD_START * float(np.cbrt(counts[:, 1].sum()))
+    return fit(chances) - fit(scores) - _HEAD_START * float(np.cbrt(counts[:, 1].sum()))
 
 
 class Priced(Rule):
@@ -95,6 +104,8 @@ class Priced(Rule):
     # While reports give the map: for how many more labels that follow a decision it holds without them.
     _lease = 0
     _has_decided = False
+    # The weight of the events that were counted under another objective, and so with no money.
+    _weight_before = 0.0
     metric = Setting(
         Allowed("a metrics.Cost", lambda metric: isinstance(as_objective(metric), Cost), as_objective)
     )
@@ -138,6 +149,9 @@ class Priced(Rule):
 
     def money_spent(self) -> float:
         return self.spent
+
+    def metric_so_far(self, metric: Metric) -> float:
+        return ratio(self.spent, self.confusion.total - self._weight_before)
 
     def check(self, x: Event, at: float | None) -> None:
         self.metric.prices(x)
@@ -189,6 +203,11 @@ class Priced(Rule):
         for name, amount in priced.items():
             count, total = self._amounts.get(name, (0, 0.0))
             self._amounts[name] = [count + 1, total + amount]
+        if len(priced) < len(amounts) and self._n_unpriced == _ENOUGH_TO_TELL:
+            for name in amounts.keys() - self._amounts.keys():
+                warnings.warn(
+                    f"Priced: no event so far has had a price in the feature {name!r}", stacklevel=2
+                )
 
     def teach(self, request: Request, positive: bool, served: Served | None, actions: int) -> None:
         if request.w == 0:
@@ -278,6 +297,33 @@ class Priced(Rule):
         self._lease = 0
         for score, positive in zip(scores.tolist(), positives.tolist(), strict=True):
             self._learn(score, None, positive, 1.0)
+
+    def for_metric(self, metric: Metric) -> Rule:
+        if isinstance(metric, Cost) or type(self) is not Priced:
+            return super().for_metric(metric)
+        rule = successor(self._histograms(), self.confusion, metric)
+        return rule.steady() if self._is_steady else rule
+
+    def _histograms(self) -> Adaptive:
+        ranks = copy.deepcopy(self._ranks)
+        ranks._young = self._young
+        return ranks
+
+    def _take_over(self, histograms: Adaptive, confusion: ConfusionMatrix) -> None:
+        recount(self, confusion)
+        self._weight_before = confusion.total
+        ranks = self._ranks
+        ranks._take_over(histograms, confusion)
+        self._young = ranks._give_up_young()
+        self._n_labels = int(ranks._get("events"))
+        self._is_bounded = not ranks.unbounded
+        edges, counts = recent_bins(ranks)
+        self._fit_map(edges, counts)
+        if self._is_bounded and self._edges:
+            lead = _lead_over_scores(bin_middles(ranks), counts, np.array(self._chances))
+            self._doubt = min(max(lead, -_DOUBT), _MOST_DOUBT)
+        if self._young is not None and self._young.n_events > 0:
+            self._read(self._young, self._young.estimate(LONG_HALF_LIFE))
 
     def export_state(self) -> dict[str, Any]:
         young = {} if self._young is None else {"young": self._young.export()}

@@ -14,6 +14,7 @@ from ocmo.base.scorer import ScoreCounts
 from ocmo.base.served import NO_EVENT, Event
 from ocmo.common.checks import HASHABLE, Setting, is_missing
 from ocmo.features.spelling import loose
+from ocmo.metrics.names import as_objective
 from ocmo.thresholds._offsets import Offsets
 from ocmo.thresholds._scales import from_line, to_line
 from ocmo.thresholds.alignment import consistent
@@ -71,7 +72,7 @@ class Segmented(NestedRule):
 
     @metric.setter
     def metric(self, metric: Any) -> None:
-        self.rule.metric = metric
+        vars(self)["rule"] = self.rule.for_metric(as_objective(metric))
 
     @property
     def threshold(self) -> float:
