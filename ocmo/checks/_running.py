@@ -8,8 +8,10 @@ from collections.abc import Callable, Iterator
 
 from river.base import Base
 
+from ocmo.base import Scorer
 from ocmo.checks._budgets import budgets_count_what_was_served
 from ocmo.checks._deploying import steady_is_steady, swap_keeps_the_alert_rate
+from ocmo.checks._forgetting import forgetting_erases_the_name
 from ocmo.checks._paths import arrays_equal_events, late_labels_work, saving_resumes_exactly
 from ocmo.checks._reasons import reasons_add_up
 from ocmo.checks._side_effects import looking_changes_nothing, refusals_change_nothing
@@ -62,6 +64,8 @@ def _applicable(subject: Subject) -> Iterator[Check]:
     if subject.task is Task.TWO_CLASSES:
         yield swap_keeps_the_alert_rate
         yield reasons_add_up
+    if issubclass(type(subject.model), Scorer):  # A river model cannot be told to forget.
+        yield forgetting_erases_the_name
     if subject.budgets:
         yield budgets_count_what_was_served
     yield no_kernel_loads_after_warm_up

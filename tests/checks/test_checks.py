@@ -128,6 +128,11 @@ class WarmForEventsAlone(ocmo.ThresholdClassifier):
         super().warm_up(arrays=False)
 
 
+class NeverForgets(thresholds.Segmented):
+    def forget(self, feature, value):
+        pass
+
+
 def slow(*values):
     return pytest.param(*values, marks=pytest.mark.slow)
 
@@ -144,6 +149,7 @@ BROKEN = [
     (KeepsItsOldScale(), "swap_keeps_the_alert_rate", "after swap"),
     (HidesReasons(cpe.Logistic()), "reasons_add_up", "though the Logistic in it does"),
     (MisstatesReasons(), "reasons_add_up", "add up to a score of"),
+    (NeverForgets("shop"), "forgetting_erases_the_name", "still saves a forgotten value of 'shop'"),
     (HasNoCap(), "budgets_count_what_was_served", "left alone, it serves alert number 6"),
     (CountsItsOwnWishes("alerts=10/1d"), "budgets_count_what_was_served", "of a period that has 10"),
     (NeverWarm(), NEW_PROCESS, r"after warm_up\(arrays=False\), events load \w"),
