@@ -137,7 +137,7 @@ class ThresholdClassifier(Engine, base.Wrapper[Any], base.MiniBatchClassifier):
             )
         if are_alike(old, new):
             return
-        self.rule = self.rule.for_metric(new)
+        self.rule = self.rule.for_metric(new, rule_for)
         self._era += 1
         if old.pos_val is not None:  # A copy must still know the positive label.
             vars(self)["pos_label"] = self.labels.declared

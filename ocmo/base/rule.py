@@ -5,7 +5,7 @@ import contextlib
 import math
 import numbers
 import warnings
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
@@ -207,10 +207,10 @@ class Rule(Stateful):
         vars(self).update(state["attributes"])
         self.restore_state(state["learned"])
 
-    def for_metric(self, metric: Metric) -> Rule:
+    def for_metric(self, metric: Metric, default_for: Callable[[Metric], Rule]) -> Rule:
         """The rule that goes on under another objective: this one, or one that has taken over what it knew.
 
-        If it raises, nothing has changed.
+        `default_for` makes a metric's untrained default rule. If this raises, nothing has changed.
         """
         self.metric = metric
         return self

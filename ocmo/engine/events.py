@@ -183,7 +183,7 @@ class Engine(Stateful):
         """Whether a decision's score is from the present model, and not from one that was swapped out."""
         return self._scale_era <= served.era <= self._era
 
-    def _teach_from_earlier_era(self, request: Request, truth: Any, served: Any, actions: int) -> None:
+    def _teach_from_earlier_era(self, request: Request, positive: Any, served: Any, actions: int) -> None:
         """The rule counts what was served, but learns from what it would decide now.
 
         Otherwise a new goal would owe for all the decisions that were pending under the old one.
@@ -193,9 +193,9 @@ class Engine(Stateful):
             rule.check(request.x, None)
         except ValueError:  # It was accepted before the rule read this feature, which so counts as blank.
             request = request._replace(x={k: v for k, v in request.x.items() if k not in rule.reads})
-        rule.teach(request, truth, served, actions & COUNT)
+        rule.teach(request, positive, served, actions & COUNT)
         if self._is_on_scale(served):
-            rule.teach(request, truth, rule.propose(request), actions & TEACH_RULE)
+            rule.teach(request, positive, rule.propose(request), actions & TEACH_RULE)
 
     def _request_now(self, x: Any, event: Event, w: float, score: Any, kwargs: Mapping[str, Any]) -> Request:
         """For an event that is learned without having been served."""

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Protocol, cast
 
-from ocmo.base import ConfusionMatrix, Metric, Rule
+from ocmo.base import ConfusionMatrix, Rule
 
 if TYPE_CHECKING:
     from ocmo.thresholds.adaptive import Adaptive
@@ -23,11 +23,8 @@ class HandsOver(Protocol):
         """For a new rule. `confusion` is of the decisions that were really served."""
 
 
-def successor(histograms: Adaptive, confusion: ConfusionMatrix, metric: Metric) -> Rule:
-    """The default rule for a metric, with a copy of what another rule has learned and counted."""
-    from ocmo.thresholds.budgeted import rule_for  # It needs the rules that need this.
-
-    rule = rule_for(metric)
+def taking_over(rule: Rule, histograms: Adaptive, confusion: ConfusionMatrix) -> Rule:
+    """A new rule from `rule_for`, once it has a copy of what another has learned and counted."""
     cast(HandsOver, rule)._take_over(histograms, confusion)
     return rule
 

@@ -3,7 +3,7 @@ from __future__ import annotations
 import contextlib
 import copy
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,7 +20,7 @@ from ocmo.metrics.names import MetricLike, name_of, needs_events
 from ocmo.thresholds import _odds, _sketch
 from ocmo.thresholds._cohorts import BY_SCORE
 from ocmo.thresholds._experts import _FAST_EVENTS, EXPERTS, remember
-from ocmo.thresholds._handover import successor
+from ocmo.thresholds._handover import taking_over
 from ocmo.thresholds._kernels import NO_MEMO, RuleKernels
 from ocmo.thresholds._lateness import LATENESS
 from ocmo.thresholds._lease import LEASE, LEASE_LABELS, learn_for_goal, learn_for_metric
@@ -163,7 +163,7 @@ class Adaptive(CompiledRule):
             threshold=np.clip(self._get("leased_cut" if self._get("lease") > 0 else "wanted"), low, high)
         )
 
-    def for_metric(self, metric: Metric) -> Rule:
+    def for_metric(self, metric: Metric, default_for: Callable[[Metric], Rule]) -> Rule:
         if are_alike(self.metric, metric):
             return self
         if needs_events(metric) and type(self) is Adaptive:
@@ -172,7 +172,7 @@ class Adaptive(CompiledRule):
                     f"the rule for {name_of(metric)} cannot keep min_threshold or max_threshold: "
                     "set them to None first"
                 )
-            return successor(self, self.confusion, metric)
+            return taking_over(default_for(metric), self, self.confusion)
         twin = self.clone({"metric": metric})  # Whatever can fail does so on this one.
         twin._take_over(self, self.confusion)
         self.metric = metric

@@ -5,7 +5,7 @@ from typing import Any
 from ocmo.base import Request, Rule, Served
 from ocmo.common.checks import Setting
 from ocmo.metrics.names import as_objective
-from ocmo.thresholds.budgeted import PART
+from ocmo.thresholds.budgeted import PART, rule_for
 from ocmo.thresholds.nested import NestedRule, Share, decision, own_memo
 
 
@@ -47,7 +47,7 @@ class Bands(NestedRule):
 
     @metric.setter
     def metric(self, metric: Any) -> None:
-        vars(self)["review"] = self.review.for_metric(as_objective(metric))
+        vars(self)["review"] = self.review.for_metric(as_objective(metric), rule_for)
 
     @property
     def threshold(self) -> float:

@@ -2,7 +2,7 @@ from __future__ import annotations
 
 import dataclasses
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, cast
 
 import numpy as np
@@ -15,7 +15,7 @@ from ocmo.base.served import Event
 from ocmo.common.checks import Allowed, Setting, optional
 from ocmo.metrics import AlertBudget
 from ocmo.metrics.names import MetricLike, as_objective, priced_by
-from ocmo.thresholds._handover import HandsOver, recount, successor
+from ocmo.thresholds._handover import HandsOver, recount, taking_over
 from ocmo.thresholds._pacing import SLOTS, Forecast, Period, record
 from ocmo.thresholds._scales import from_line, to_line
 from ocmo.thresholds.adaptive import Adaptive
@@ -111,21 +111,21 @@ class Budgeted(NestedRule):
 
     def _change_objective(self, objective: Metric | None) -> None:
         if self._inner is None and self._listener is None:  # It is being built.
-            self._inner = objective and rule_for(objective)
+            self._inner = None if objective is None else rule_for(objective)
             return
         reads = self.reads
-        rule = successor(self._histograms(), self.confusion, objective or as_objective("f1"))
+        rule = taking_over(rule_for(objective or "f1"), self._histograms(), self.confusion)
         self._inner = None if objective is None else rule
         self._listener = cast(Adaptive, rule) if objective is None else None
         if self.reads != reads:  # Events are ranked by another worth, of which the forecast knows nothing.
             self._forget_scores(self._is_bounded)
 
-    def for_metric(self, metric: Metric) -> Rule:
+    def for_metric(self, metric: Metric, default_for: Callable[[Metric], Rule]) -> Rule:
         if isinstance(metric, AlertBudget) or type(self) is not Budgeted:
-            return super().for_metric(metric)
+            return super().for_metric(metric, default_for)
         if self.rule is not None:
-            return self.rule.for_metric(metric)
-        return successor(self._histograms(), self.confusion, metric)
+            return self.rule.for_metric(metric, default_for)
+        return taking_over(default_for(metric), self._histograms(), self.confusion)
 
     def _histograms(self) -> Adaptive:
         learner = self._inner or self._listener

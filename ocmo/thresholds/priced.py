@@ -4,7 +4,7 @@ import bisect
 import copy
 import math
 import warnings
-from collections.abc import Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from typing import Any, Self
 
 import numpy as np
@@ -19,7 +19,7 @@ from ocmo.common.checks import Allowed, Setting, is_missing
 from ocmo.common.text import suggestion
 from ocmo.metrics import Cost
 from ocmo.metrics.names import MetricLike, as_objective
-from ocmo.thresholds._handover import recount, successor
+from ocmo.thresholds._handover import recount, taking_over
 from ocmo.thresholds._lease import LEASE_LABELS
 from ocmo.thresholds._young import ENOUGH_REPORTS, LONG_HALF_LIFE, Estimate, YoungOutcomes
 from ocmo.thresholds.adaptive import Adaptive, bin_middles, known_rate, recent_bins
@@ -298,10 +298,10 @@ class Priced(Rule):
         for score, positive in zip(scores.tolist(), positives.tolist(), strict=True):
             self._learn(score, None, positive, 1.0)
 
-    def for_metric(self, metric: Metric) -> Rule:
+    def for_metric(self, metric: Metric, default_for: Callable[[Metric], Rule]) -> Rule:
         if isinstance(metric, Cost) or type(self) is not Priced:
-            return super().for_metric(metric)
-        rule = successor(self._histograms(), self.confusion, metric)
+            return super().for_metric(metric, default_for)
+        rule = taking_over(default_for(metric), self._histograms(), self.confusion)
         return rule.steady() if self._is_steady else rule
 
     def _histograms(self) -> Adaptive:

@@ -18,7 +18,7 @@ from ocmo.metrics.names import as_objective
 from ocmo.thresholds._offsets import Offsets
 from ocmo.thresholds._scales import from_line, to_line
 from ocmo.thresholds.alignment import consistent
-from ocmo.thresholds.budgeted import PART
+from ocmo.thresholds.budgeted import PART, rule_for
 from ocmo.thresholds.nested import NestedRule, Share, decision, own_memo
 
 # If so many events have all lacked the feature, it is likely to be misspelt.
@@ -72,7 +72,7 @@ class Segmented(NestedRule):
 
     @metric.setter
     def metric(self, metric: Any) -> None:
-        vars(self)["rule"] = self.rule.for_metric(as_objective(metric))
+        vars(self)["rule"] = self.rule.for_metric(as_objective(metric), rule_for)
 
     @property
     def threshold(self) -> float:
