@@ -13,6 +13,7 @@ from ocmo import baselines, consumers, cpe, features, metrics, thresholds
 from ocmo.base.state import FORMAT_VERSION
 from tests.catalogue import GOALS, METRICS
 from tests.helpers import calibrated_scores, linear_events, linear_rows
+from tests.io import stores
 
 FIXTURES = Path(__file__).parent / "fixtures"
 EVENTS = [({**x, "shop": f"s{row % 3}", 7: 1.0}, y) for row, (x, y) in enumerate(linear_events(80))]
@@ -103,6 +104,7 @@ if __name__ == "__main__":
     folder.mkdir(parents=True, exist_ok=True)
     for name, thing in things.items():
         ocmo.save(thing, folder / f"{name}.ocmo")
+    stores.write(folder / "stores")
     (folder / "all.pickle").write_bytes(pickle.dumps(things, 5))
     lines = (f"{json.dumps(name)}: {json.dumps(answers(thing))}" for name, thing in things.items())
     (folder / "answers.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")

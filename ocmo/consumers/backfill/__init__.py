@@ -354,7 +354,7 @@ def _merged(plan: Plan, reading: dict[str, Any]) -> PerKey:
         exported = saved.read(path, plan.allow_pickle).model.export_state()
         stored.update(zip(exported["keys"], exported["models"], strict=True))
     models = PerKey(plan.new_template(reading))
-    models.reading = reading | ({"id": plan.joining.id} if plan.joining else {})
+    models.reading = reading
     for key in sorted(stored):
         models._adopt(key, stored.pop(key))
     return models
