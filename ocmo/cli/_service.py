@@ -93,6 +93,7 @@ def joiner_of(options: argparse.Namespace, start: PerKey | None, *, is_on_disk: 
         for name in ("window", "missing", *_LABEL_DEFAULTS):
             if settings[name] == _LABEL_DEFAULTS.get(name):
                 settings[name] = getattr(saved, name)
+        settings["max_pending"] = saved.max_pending if options.max_pending is None else options.max_pending
     if settings["window"] is None:
         options.refuse(_NEEDS_WINDOW)
     if options.max_pending is None and is_on_disk:

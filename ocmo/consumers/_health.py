@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import dataclasses
 import logging
 import warnings
@@ -110,7 +109,7 @@ class Health:
         self.outlook.restore(exported["outlook"])
         self.counts = {name: int(exported["counts"][name]) for name in _COUNTERS}
         self._bias = BiasWatch(**{name: int(count) for name, count in exported["watch"].items()})
-        self.monitor = Monitor(**copy.deepcopy(exported["monitor"]))
+        self.monitor = Monitor.restored(exported["monitor"])
 
 
 def _log_trouble(kind: str, trouble: str) -> None:

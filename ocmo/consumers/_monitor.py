@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import math
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 # Events between two reviews, and between two looks at an event's features. Memories are counted in these.
 REVIEW_PERIOD = 128
@@ -82,6 +82,12 @@ class Monitor:
     labels: list[float] = dataclasses.field(default_factory=lambda: [0.0] * 2)
     last: dict[str, float] = dataclasses.field(default_factory=dict)
     troubles: dict[str, str] = dataclasses.field(default_factory=dict)
+
+    @classmethod
+    def restored(cls, exported: Mapping[str, Any]) -> Monitor:
+        """It may come from a file, so each field is made the kind that it must be."""
+        blank = cls()
+        return cls(**{name: type(getattr(blank, name))(value) for name, value in exported.items()})
 
     def add_delay(self, delay: float) -> None:
         self.delays += 1
