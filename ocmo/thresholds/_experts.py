@@ -45,12 +45,15 @@ _SLOWER_FOR_MIN_RATE = 8.0  # That metric's price swings with the least differen
 # of positives, and more while those are few.
 _HOPE = 0.7
 _HOPE_SHARE = 0.1  # This share of its decisions joins those that were made.
-# So do its decisions on this many events of each class, so that a first miss is not a recall of 0.
-_PRIOR_EVENTS = 4.0
-# A model that learns shows no skill at first, and a flood of alerts until it does outweighs the whole run.
-# So the hope stands until the histogram falls short of it by this many caught positives.
-_PATIENCE = 6.0
-_LATE_PATIENCE = 80.0  # With late labels, skill comes later.
+# So do a few right and wrong decisions on each class, so that a first miss is not a recall of 0.
+_PRIOR_RIGHT = 2.0
+_PRIOR_WRONG = 3.0
+_PATIENCE = 6.0  # The hope stands until the histogram falls short of it by this many caught positives.
+# Below this multiple of the share of positives, a precision sets a price that lets in much of the stream.
+_FLOOD_LIFT = 4.25
+# Skill may yet come, and a flood until then outweighs the whole run. So a flood needs a shortfall of this
+# many times the root of the count of positives.
+_FLOOD_PATIENCE = 4.0
 
 # In log mixture weight.
 _LEARNING_RATE = 0.5  # For each unit of gain.
@@ -112,8 +115,9 @@ def _most_plausible_skill(state: Record) -> float:
     if not positives > 0:
         return 1.0
     shown = _gains.positives_among_highest(state, memory, positives) / positives
-    patience = _LATE_PATIENCE if _lateness.is_late(state) else _PATIENCE
-    return shown + patience / (state.positives + 1.0)
+    seen = state.positives + 1.0
+    against_flood = min(shown + _FLOOD_PATIENCE / math.sqrt(seen), _FLOOD_LIFT * _usual_share(state))
+    return max(shown + _PATIENCE / seen, against_flood)
 
 
 class Prices(NamedTuple):
@@ -141,8 +145,8 @@ def _prices(state: Record, unit: float, most_skill: float) -> Prices:
     share = _HOPE_SHARE
     if state.code == MIN_RATE:  # Its price swings with the least difference of its two rates.
         share /= state.positives + 1.0
-    right = _PRIOR_EVENTS * unit * skill
-    wrong = _PRIOR_EVENTS * unit * (1 - skill)
+    right = _PRIOR_RIGHT * unit
+    wrong = _PRIOR_WRONG * unit
     earned = break_even(
         state,
         tp + share * caught + right,

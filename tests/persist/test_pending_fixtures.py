@@ -24,6 +24,10 @@ WINDOW = 30 * SECONDS_APART
 BEFORE_SAVING = range(308)  # It ends within an hour, with a part of that hour's budget spent.
 AFTER_LOADING = range(308, 368)
 TOLERANCE = 1e-5  # Sums in single precision round differently on another CPU.
+# `Adaptive` prices a metric a little differently than that release did, so once it learns, its thresholds
+# part from the saved answers. What was loaded, and every score, label and count, must still agree.
+REPRICED = {"calibrated_history", "boosted"}
+REPRICED_TOLERANCE = 0.025
 
 
 class Event(NamedTuple):
@@ -128,8 +132,12 @@ def carried_on(name):
 def test_a_joiner_saved_with_pending_events_carries_on_as_its_release_did(name):
     expected = json.loads(ANSWERS.read_text())[name]
     found = carried_on(name)
-    for rounded in "scores", "thresholds":
-        assert found.pop(rounded) == pytest.approx(expected.pop(rounded), rel=TOLERANCE, abs=TOLERANCE)
+    assert found.pop("scores") == pytest.approx(expected.pop("scores"), rel=TOLERANCE, abs=TOLERANCE)
+    as_loaded, *later = found.pop("thresholds")
+    expected_as_loaded, *expected_later = expected.pop("thresholds")
+    assert as_loaded == pytest.approx(expected_as_loaded, rel=TOLERANCE, abs=TOLERANCE)
+    tolerance = REPRICED_TOLERANCE if name in REPRICED else TOLERANCE
+    assert later == pytest.approx(expected_later, rel=TOLERANCE, abs=tolerance)
     assert found == expected
 
 

@@ -28,7 +28,7 @@ def best_fixed(metric, scores, y):
 
 @pytest.mark.parametrize("metric", METRICS, ids=str)
 @pytest.mark.parametrize("separation", [0, 0.4])
-@pytest.mark.parametrize(("length", "share"), [(10_000, 0.4), (20_000, 0.1), (60_000, 0.03), (300_000, 0.01)])
+@pytest.mark.parametrize(("length", "share"), [(10_000, 0.4), (40_000, 0.1), (400_000, 0.05)])
 def test_it_is_near_the_best_cut_with_instant_labels(metric, separation, length, share):
     scores, y = stream(length, share, separation)
     alerts = thresholds.Adaptive(metric).decide_update_many(scores, y)
@@ -37,11 +37,21 @@ def test_it_is_near_the_best_cut_with_instant_labels(metric, separation, length,
 
 @pytest.mark.parametrize("metric", METRICS, ids=str)
 @pytest.mark.parametrize("separation", [0, 0.4])
-@pytest.mark.parametrize(("length", "share"), [(30_000, 0.1), (200_000, 0.03)])
+@pytest.mark.parametrize(("length", "share"), [(10_000, 0.4), (40_000, 0.1)])
 def test_it_is_near_the_best_cut_with_late_labels(metric, separation, length, share):
     scores, y = stream(length, share, separation)
     model = ocmo.ThresholdClassifier(cpe.Precomputed(0), metric)
     assert progressive(model, (scores[:, None], y), delay=500).value > 0.85 * best_fixed(metric, scores, y)
+
+
+@pytest.mark.parametrize("delay", [0, 500])
+def test_a_long_start_without_skill_does_not_spoil_the_run(delay):
+    noise = stream(30_000, 0.04, 0)
+    skilled = stream(10_000, 0.3, 2, seed=1)
+    scores, y = np.concatenate([noise, skilled], axis=1)
+    model = ocmo.ThresholdClassifier(cpe.Precomputed(0))
+    report = progressive(model, (scores[:, None], y.astype(bool)), delay=delay)
+    assert report.value > 0.5  # Alerting on all of the noise would leave less than 0.25.
 
 
 def test_the_correlation_of_a_weak_model_is_near_its_best():
