@@ -128,6 +128,7 @@ def with_peak_mib(call):
 def busy_row(folder, contender):
     table = report_tables.with_more_negatives(load(folder, "cards"), NEGATIVE_COPIES)
     joiner = contender.joiner(table)
+    joiner.max_pending = 10**7  # A window of this stream holds over a million events.
     joiner.warm_up()
     before = resident_mib()
     served, peak = with_peak_mib(lambda: served_by_joiner(joiner, table))
