@@ -19,6 +19,7 @@ _PROBES = 300
 _FEW_PROBES = 20
 _RECENT = 500  # The events whose scores a swap is given.
 _NEW_SCORE = "score of the new model"
+_FLOOR = 0.5  # The new model's lowest score.
 
 # One run of labels is a hundredth of the long stream. It moves a live model's rate by tens of points.
 _MOST_DRIFT = 0.15
@@ -90,6 +91,8 @@ def _require_swaps_alike(subject: Subject, model: Any, which: str) -> None:
     old_scores = np.array([answer.score for answer in subject.serve(model, recent)])
     if np.ptp(old_scores) == 0:
         return  # Such scores have no scale.
+    if 2 * len(np.unique(_lifted(old_scores, _FLOOR))) < len(np.unique(old_scores)):
+        return  # Most are so near 0 that the new scale would round them to one value, and lose their ranking.
     rescaled = copy.deepcopy(model)
     refitted = copy.deepcopy(model)
     unswapped = subject.serve(model, probes)
@@ -106,13 +109,12 @@ def _require_swaps_alike(subject: Subject, model: Any, which: str) -> None:
             f"{which} alerts on {before:.0%} of events, and after {call} on {after:.0%}",
         )
 
-    floor = 0.5
-    rescaled.swap(Precomputed(_NEW_SCORE), _lifted(old_scores, floor), old_scores=old_scores)
-    require_alike(rescaled, floor, _RESCALED_FACTOR, "swap(new, scores, old_scores=...)")
+    rescaled.swap(Precomputed(_NEW_SCORE), _lifted(old_scores, _FLOOR), old_scores=old_scores)
+    require_alike(rescaled, _FLOOR, _RESCALED_FACTOR, "swap(new, scores, old_scores=...)")
 
     if _area_under_roc(subject, recent, old_scores) < _LEAST_AREA:
         return
-    floor = 0.0 if is_tied_to_a_scale(subject.untrained().rule) else floor
+    floor = 0.0 if is_tied_to_a_scale(subject.untrained().rule) else _FLOOR
     refitted.swap(Precomputed(_NEW_SCORE), _lifted(old_scores, floor), [event.y for event in recent])
     require_alike(refitted, floor, _REFITTED_FACTOR, "swap(new, scores, y)")
 

@@ -120,8 +120,9 @@ def full_cross():
         yield wrapped(wrapper, model)
     for depth, rule in itertools.product([1, 2, 3], [thresholds.Priced(PRICES), thresholds.Adaptive()]):
         yield from nestings(depth, rule)
+    for_two_classes = [metric for metric in METRICS if not isinstance(metric, ocmo.metrics.CostMatrix)]
     for rule in RULES:
-        yield from built(lambda metric, rule=rule: rule.clone({"metric": metric}), METRICS)
+        yield from built(lambda metric, rule=rule: rule.clone({"metric": metric}), for_two_classes)
     for kind in CLASSIFIERS[1:]:
         yield from built(kind, [model for model in models if not isinstance(model, cpe.Fitted)])
         yield kind(cpe.Fitted(LogisticRegression().fit(np.eye(3), ["x", "y", "z"])))

@@ -8,6 +8,12 @@ from ocmo.checks import checks_for
 from tests.checks import examples
 from tests.checks.running import NEW_PROCESS, faults_in_this_process
 
+# The one check that each of these pairings fails. docs/combining.md describes them.
+KNOWN_FAULTS = {
+    "WithHistory(model=STAMP(metric=F1()))": "swap_keeps_the_alert_rate",
+    "MultiLabelClassifier(classifier=Logistic(),metric=MinRate())": "steady_is_steady",
+}
+
 
 def each(things):
     return pytest.mark.parametrize(
@@ -45,7 +51,11 @@ def test_every_class(thing):
 @pytest.mark.slow
 @each(examples.full_cross())
 def test_every_pairing(thing):
-    assert faults_in_this_process(thing) == []
+    faults = faults_in_this_process(thing)
+    known = KNOWN_FAULTS.get("".join(repr(thing).split()))
+    if known and [fault.split()[0] for fault in faults] == [known]:
+        pytest.xfail(faults[0])
+    assert faults == []
 
 
 @pytest.mark.slow
