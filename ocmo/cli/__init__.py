@@ -12,11 +12,11 @@ from collections.abc import Sequence
 from typing import Any
 
 from ocmo import __version__
-from ocmo.cli import backfill, consume, demo, evaluate, inspect, predict, serve
+from ocmo.cli import backfill, compile, consume, demo, evaluate, inspect, predict, serve
 from ocmo.common.text import printable
 from ocmo.io import ReadWarning
 
-_COMMANDS = [evaluate, predict, inspect, consume, serve, backfill, demo]
+_COMMANDS = [evaluate, predict, inspect, consume, serve, backfill, compile, demo]
 
 # As a shell reports a process that was ended by SIGINT or SIGPIPE.
 _INTERRUPTED = 130
