@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 import numba
 import numpy as np
 
-from ocmo._kernels.cache import DiskCache
+from ocmo._kernels.cache import CachedKernel
 from ocmo._kernels.steps import JIT, OBJECT, register_step
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -45,9 +45,7 @@ def kernel(function: Callable[..., Any], *, variant: str = "", nogil: bool = Tru
         return _interpreted(function)
     if variant:
         function.__qualname__ = f"{function.__name__}_{variant}"
-    dispatcher = numba.njit(nogil=nogil, **_OPTIONS)(function)
-    dispatcher._cache = DiskCache(function)
-    return dispatcher
+    return CachedKernel(function, {**_OPTIONS, "nopython": True, "nogil": nogil})
 
 
 def _interpreted(function: Callable[..., Any]) -> Any:

@@ -13,30 +13,34 @@ import hashlib
 import logging
 import os
 import pickle
+import platform
 import re
 import sys
 import uuid
-from collections.abc import Callable, Container
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import numba
-from numba.core import caching, serialize
+from numba.core import caching, compiler, registry, serialize
+from numba.core.compiler_lock import global_compiler_lock
 from numba.core.runtime import rtsys
+
+from ocmo._kernels.digest import sources_digest
+from ocmo._kernels.folders import folder_to_write, folders_to_read
 
 logger = logging.getLogger("ocmo")
 
-_PACKAGE = Path(__file__).parent.parent
-_TOOLKIT = b"ocmo._kernels"
-_DIGEST_SIZE = hashlib.sha256().digest_size
+# A CPU as LLVM sees it: a name and its features.
+Cpu = tuple[str, str]
+# Has only the instructions that every CPU of this family has.
+ANY_CPU: Cpu = ("generic", "")
 
-# The package imports itself by absolute names. Parsing its files would slow every start many times more.
-_FROM_IMPORT = re.compile(rb"from (ocmo[\w.]*) import (\([^)]*\)|.*)")
-_PLAIN_IMPORT = re.compile(rb"import (ocmo[\w.]*)")
-_COMMENT_OR_ALIAS = re.compile(rb"#.*|\bas \w+")
-_NAME = re.compile(rb"\w+")
+# The system frees the lock of a process that dies. This is for one that was stopped, or hangs.
+_LONGEST_WAIT_SECONDS = 300.0
+_SEAL_SIZE = hashlib.sha256().digest_size
 
 _loaded: list[str] = []
+_compiled: list[str] = []
 
 
 def kernels_loaded() -> list[str]:
@@ -44,50 +48,104 @@ def kernels_loaded() -> list[str]:
     return list(_loaded)
 
 
-def _read_modules(package: Path) -> dict[bytes, bytes]:
-    """The source of each module, by the module's full name."""
-    sources = {}
-    for path in package.rglob("*.py"):
-        parts = path.with_suffix("").parts[len(package.parts) :]
-        name = ".".join(("ocmo", *parts)).removesuffix(".__init__")
-        sources[name.encode()] = path.read_bytes()
-    return sources
+def kernels_compiled() -> list[str]:
+    """Those of them that it did not find on disk."""
+    return list(_compiled)
 
 
-def _imported_by(source: bytes, modules: Container[bytes]) -> set[bytes]:
-    """The modules that `source` takes names from."""
-    imported = set(_PLAIN_IMPORT.findall(source))
-    for module, names in _FROM_IMPORT.findall(source):
-        for name in _NAME.findall(_COMMENT_OR_ALIAS.sub(b"", names)):
-            submodule = module + b"." + name
-            imported.add(submodule if submodule in modules else module)
-    return {module for module in imported if module in modules}
+class CachedKernel(registry.CPUDispatcher):
+    """A numba function that compiles only what no process has compiled before, or is compiling now."""
+
+    def __init__(self, function: Callable[..., Any], options: dict[str, Any]) -> None:
+        super().__init__(function, targetoptions=options)
+        self._cache = DiskCache(function)
+
+    def compile(self, signature: Any) -> Any:
+        # Under numba's lock, only one thread of a process holds locks on files. It takes a caller's
+        # before its callee's, as every process does, so no two can wait for each other.
+        with global_compiler_lock, self._cache.held_locks:
+            return super().compile(signature)
 
 
-def _digest_of(package: Path) -> bytes:
-    """A digest of the files that use this toolkit, and of all that they import, however indirectly."""
-    sources = _read_modules(package)
-    waiting = [name for name, source in sources.items() if name.startswith(_TOOLKIT) or _TOOLKIT in source]
-    reached = set(waiting)
-    while waiting:
-        new = _imported_by(sources[waiting.pop()], sources) - reached
-        reached.update(new)
-        waiting.extend(new)
-    digest = hashlib.sha256(numba.__version__.encode())
-    for name in sorted(reached):
-        digest.update(name)
-        digest.update(sources[name])
-    return digest.digest()
+class DiskCache(caching.NullCache):
+    """What a numba dispatcher asks before it compiles, and tells after."""
+
+    # Whether code for any CPU will do, where there is none for this one.
+    accepts_portable = True
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._function = function
+        self._name = f"{function.__module__}.{function.__qualname__}"
+        self.held_locks = contextlib.ExitStack()
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        """The stored code. If there is none, returns None, and holds the lock for compiling it."""
+        _loaded.append(self._name)
+        # All that loading needs of context.refresh(), which spends a second on preparing to compile.
+        rtsys.initialize(context)
+        cpu = _cpu_of(context.codegen())
+        payload = self._read(signature, cpu)
+        if payload is None and self.accepts_portable:
+            payload = self._read(signature, ANY_CPU)
+        if payload is None:
+            _say_why_it_waits()
+            self._lock(signature, cpu)
+            payload = self._read(signature, cpu)  # Whoever held the lock has probably written it.
+        if payload is None:
+            _compiled.append(self._name)
+            return None
+        return compiler.CompileResult._rebuild(context, *pickle.loads(payload))
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        folder = folder_to_write()
+        # A dynamic global is an address, which means nothing in another process.
+        if folder is None or compiled.library.has_dynamic_globals:
+            return
+        # The annotation is a listing for debuggers, with the paths of this machine.
+        payload = serialize.dumps(compiled._replace(type_annotation="")._reduce())
+        path = folder / self._file_name(signature, _cpu_of(compiled.codegen))
+        try:
+            _replace(path, _seal(payload) + payload)
+        except OSError as error:
+            logger.debug("%s stays uncached: %s", self._name, error)
+
+    def _file_name(self, signature: Any, cpu: Cpu) -> str:
+        system = sys.platform, platform.machine(), sys.implementation.cache_tag, object.__basicsize__
+        key = repr((self._name, signature, cpu, system, os.getenv("NUMBA_BOUNDSCHECK")))
+        name = re.sub(r"[^\w.]", "", self._name)  # Windows refuses the brackets of "<locals>".
+        return f"{name}-{hashlib.sha256(key.encode()).hexdigest()[:16]}.nbc"
+
+    def _read(self, signature: Any, cpu: Cpu) -> bytes | None:
+        name = self._file_name(signature, cpu)
+        for folder in folders_to_read():
+            with contextlib.suppress(OSError):
+                stored = (folder / name).read_bytes()
+                payload = stored[_SEAL_SIZE:]
+                if stored[:_SEAL_SIZE] == _seal(payload):
+                    return payload
+        return None
+
+    def _lock(self, signature: Any, cpu: Cpu) -> None:
+        """Wait for any process that compiles the same. Going on without the lock only repeats its work."""
+        import filelock
+
+        folder = folder_to_write()
+        if folder is None:
+            return
+        path = (folder / self._file_name(signature, cpu)).with_suffix(".lock")
+        try:
+            self.held_locks.enter_context(filelock.FileLock(path, timeout=_LONGEST_WAIT_SECONDS))
+        except (OSError, NotImplementedError) as error:  # A timeout is an OSError.
+            logger.debug("%s is compiled without its lock: %s", self._name, error)
 
 
-@functools.cache
-def _sources_digest() -> bytes:
-    """A digest of every file that can put code or constants into a kernel."""
-    return _digest_of(_PACKAGE)
+def _cpu_of(codegen: Any) -> Cpu:
+    _, name, features = codegen.magic_tuple()
+    return name, features
 
 
 def _seal(payload: bytes) -> bytes:
-    return hashlib.sha256(_sources_digest() + payload).digest()
+    return hashlib.sha256(sources_digest() + payload).digest()
 
 
 @functools.cache
@@ -98,52 +156,6 @@ def _say_why_it_waits() -> None:
             print(
                 "ocmo: compiling for this machine; later runs reuse the result", file=sys.stderr, flush=True
             )
-
-
-class DiskCache(caching.NullCache):
-    """What a numba dispatcher asks before it compiles, and tells after."""
-
-    def __init__(self, function: Callable[..., Any]) -> None:
-        self._function = function
-        self._name = f"{function.__module__}.{function.__qualname__}"
-
-    @functools.cached_property
-    def _codec(self) -> Any:
-        # Picks the first writable of NUMBA_CACHE_DIR, __pycache__ and the user's cache folder.
-        return caching.CompileResultCacheImpl(self._function)
-
-    def _path(self, signature: Any, codegen: Any) -> Path:
-        target = (
-            signature,
-            codegen.magic_tuple(),
-            sys.implementation.cache_tag,
-            os.getenv("NUMBA_BOUNDSCHECK"),
-        )
-        key = hashlib.sha256(repr(target).encode()).hexdigest()[:16]
-        return Path(self._codec.locator.get_cache_path(), f"{self._name}-{key}.nbc")
-
-    def load_overload(self, signature: Any, context: Any) -> Any:
-        _loaded.append(self._name)
-        # All that loading needs of context.refresh(), which spends a second on preparing to compile.
-        rtsys.initialize(context)
-        try:
-            stored = self._path(signature, context.codegen()).read_bytes()
-        except (OSError, RuntimeError):
-            stored = b""
-        seal = stored[:_DIGEST_SIZE]
-        payload = stored[_DIGEST_SIZE:]
-        if seal != _seal(payload):
-            _say_why_it_waits()
-            return None
-        return self._codec.rebuild(context, pickle.loads(payload))
-
-    def save_overload(self, signature: Any, compiled: Any) -> None:
-        try:
-            if self._codec.check_cachable(compiled):
-                payload = serialize.dumps(self._codec.reduce(compiled))
-                _replace(self._path(signature, compiled.codegen), _seal(payload) + payload)
-        except (OSError, RuntimeError) as error:
-            logger.debug("%s stays uncached: %s", self._function.__qualname__, error)
 
 
 def _replace(path: Path, content: bytes) -> None:

@@ -7,17 +7,17 @@ from pathlib import Path
 import pytest
 
 import ocmo
-from ocmo._kernels import cache, event_kernel, kernel
+from ocmo._kernels import cache, digest, event_kernel, kernel
 from ocmo._kernels.steps import JIT
 
 PACKAGE = Path(ocmo.__file__).parent
 
 
 def is_changed_by_editing(package, file):
-    before = cache._digest_of(package)
+    before = digest._digest_of(package)
     with (package / file).open("a") as source:
         source.write("EDITED = 1\n")
-    return cache._digest_of(package) != before
+    return digest._digest_of(package) != before
 
 
 @pytest.mark.parametrize(
@@ -57,7 +57,7 @@ def test_a_constant_is_followed_through_every_form_of_import(tmp_path, statement
 
 
 def test_the_quick_scan_finds_every_import_that_the_parser_finds():
-    sources = cache._read_modules(PACKAGE)
+    sources = digest._read_modules(PACKAGE)
     for module, source in sources.items():
         parsed = set()
         for node in ast.walk(ast.parse(source)):
@@ -68,7 +68,7 @@ def test_the_quick_scan_finds_every_import_that_the_parser_finds():
                 for alias in node.names:
                     submodule = f"{node.module}.{alias.name}".encode()
                     parsed.add(submodule if submodule in sources else node.module.encode())
-        assert parsed & sources.keys() <= cache._imported_by(source, sources), module
+        assert parsed & sources.keys() <= digest._imported_by(source, sources), module
 
 
 @pytest.mark.skipif(not JIT, reason="nothing is compiled")

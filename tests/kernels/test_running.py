@@ -33,7 +33,7 @@ def test_the_cache_is_hit_holds_only_what_ran_and_survives_damage(tmp_path):
         return run_python(PROGRAM, NUMBA_CACHE_DIR=str(tmp_path))
 
     assert [run(), run()] == ["0.333 compiled", "0.333 cached"]
-    (stored,) = tmp_path.rglob("*.nb*")
+    (stored,) = tmp_path.rglob("*.nbc")
     whole = stored.read_bytes()
     for damaged in (b"", whole[:-200] + bytes(200)):
         stored.write_bytes(damaged)
@@ -42,9 +42,9 @@ def test_the_cache_is_hit_holds_only_what_ran_and_survives_damage(tmp_path):
 
 
 @pytest.mark.slow
-def test_four_workers_on_an_empty_cache_agree(tmp_path):
+def test_four_workers_on_an_empty_cache_agree_and_only_one_compiles(tmp_path):
     workers = [start_python(PROGRAM, NUMBA_CACHE_DIR=str(tmp_path)) for _ in range(4)]
-    assert [output_of(worker).split()[0] for worker in workers] == ["0.333"] * 4
+    assert sorted(map(output_of, workers)) == ["0.333 cached"] * 3 + ["0.333 compiled"]
     assert run_python(PROGRAM, NUMBA_CACHE_DIR=str(tmp_path)) == "0.333 cached"
 
 
