@@ -56,6 +56,7 @@ class Service:
         shared: bool = False,
         explain: int = 0,
         control: bool = False,
+        one_model: bool = False,
     ) -> None:
         explain = integer(0).check("explain", explain)
         is_many = isinstance(template, LabelJoiner) and not template.model.active_rule.has_threshold
@@ -65,13 +66,16 @@ class Service:
         if shared and self.starts.is_history:
             raise ValueError(
                 "--shared keeps ids under other names, so no label would find the events that wait in this "
-                "backfill: leave it out, and for one model backfill without --key and send no key"
+                "backfill: leave it out, and for one model backfill without --key and use --one-model"
             )
+        if one_model and self.starts.keys and "" not in self.starts.keys:
+            raise ValueError("--one-model cannot start from a model for each key: backfill without --key")
         self.template = self.starts.template
         self.shared = shared
+        self.one_model = one_model
         self.positive = self.starts.reading.get("positive") if positive is None else positive
         self.obeys = control
-        self.controls = Controls(self.template.model, shared)
+        self.controls = Controls(self.template.model, shared or one_model)
         self.totals = dict.fromkeys(["events", "alerts", "labels", "rejected", "replayed"], 0)
         self.metrics: Metrics | None = None
         self._spellings: dict[str, Spelling] = {}
@@ -85,9 +89,9 @@ class Service:
 
     def start_up(self, shared_by: str = "") -> None:
         """`shared_by` is what a shared model is one for, if not for all."""
-        if self.template.model.active_rule.needs_time and (shared_by or not self.shared):
-            scope, remedy = (shared_by, "") if self.shared else ("key", "; --shared has one for all")
-            logger.warning("the budget applies to each %s on its own%s", scope, remedy)
+        scope = "" if self.one_model else shared_by if self.shared else "key"
+        if self.template.model.active_rule.needs_time and scope:
+            logger.warning("the budget applies to each %s on its own; --one-model has one for all", scope)
         self.starts.warm_up()
 
     # Messages.
@@ -187,7 +191,7 @@ class Service:
                 self.models[key] = self.starts.new_joiner(key)
 
     def _model_key(self, key: str | None) -> str:
-        return "" if self.shared else key or ""
+        return "" if self.shared or self.one_model else key or ""
 
     def _name(self, key: str, id: str | int) -> str:
         """One system may send 17 where another sends "17". Keys that share a model may each have a 17."""

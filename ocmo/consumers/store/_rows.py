@@ -58,21 +58,22 @@ def _plainest(id: Any) -> Any:
 def event_values(event: Pending) -> list[Any]:
     served = event.served
     return [
-        *(event.x, event.since, event.weight, event.explored, event.positive, event.stage, event.reasons),
+        *(event.x, event.since, event.weight, event.explored, event.positive),
+        *(event.generation, event.stage, event.reasons),
         *(served.score, served.threshold, served.alert, served.at),
         *(served.rule_memo, served.model_memo, served.band, served.era),
     ]
 
 
 def event_of(values: list[Any]) -> Pending:
-    x, since, weight, explored, positive, stage, reasons, *served = values
-    return Pending(x, since, Served(None, *served), weight, explored, positive, 0, stage, reasons)
+    x, since, weight, explored, positive, generation, stage, reasons, *served = values
+    return Pending(x, since, Served(None, *served), weight, explored, positive, generation, stage, reasons)
 
 
 def note_values(note: Note) -> list[Any]:
-    return [note.since, note.value, note.decided and event_values(note.decided)]
+    return [note.since, note.value, note.generation, note.decided and event_values(note.decided)]
 
 
 def note_of(values: list[Any]) -> Note:
-    since, value, decided = values
-    return Note(since, value, 0, decided and event_of(decided))
+    since, value, generation, decided = values
+    return Note(since, value, generation, decided and event_of(decided))

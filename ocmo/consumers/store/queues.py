@@ -101,6 +101,11 @@ class DiskQueue:
         self._length -= 1
         self._first = _UNKNOWN
 
+    def clear(self) -> None:
+        self._execute("DELETE FROM entries WHERE place BETWEEN ? AND ?", (self._start, self._end))
+        self._length = 0
+        self._first = _UNKNOWN
+
     def pop(self, id: Hashable) -> Any:
         if (row := self._select(id)) is None:
             raise KeyError(id)
