@@ -46,6 +46,9 @@ class Queue(Protocol):
     def check(self, id: Hashable, content: Any) -> None:
         """Raise ValueError for what could not be kept."""
 
+    def scrub(self) -> None:
+        """Leave no trace, from the next checkpoint on, of the entries that have gone."""
+
 
 class MemoryQueue(collections.OrderedDict[Hashable, Any]):
     # Found on first use, since a restored queue is filled after it is made.
@@ -80,3 +83,6 @@ class MemoryQueue(collections.OrderedDict[Hashable, Any]):
 
     def check(self, id: Hashable, content: Any) -> None:
         """Memory holds anything."""
+
+    def scrub(self) -> None:
+        """What has gone from memory is never saved."""

@@ -351,6 +351,7 @@ class LabelJoiner(Stateful):
             erased = ids_of_entity(self._ledger.pending, feature, value)
             for id in erased:
                 self._ledger.erase(id)
+            self._ledger.pending.scrub()
             if self._store is not None:
                 self._store.checkpoint(self)
             return len(erased)

@@ -63,6 +63,15 @@ def test_a_forgotten_entity_is_nowhere_and_the_others_go_on(tmp_path, is_on_disk
     assert (joiner.stats()["learned"], joiner.stats()["failed"]) == (40, 0)
 
 
+@pytest.mark.parametrize("width", range(0, 40, 4))
+def test_no_copy_of_a_row_that_has_moved_in_the_store_outlives_a_forget(tmp_path, width):
+    joiner = LabelJoiner(ocmo.ThresholdClassifier(cpe.Precomputed("p")), 20, False, store=tmp_path / "store")
+    for at in range(120):
+        joiner.decide(at, {"card": CARD if at % 3 else "x" * width, "p": 0.1}, at)
+    joiner.forget("card", CARD)
+    assert not any(CARD.encode() in data for data in files_in(tmp_path))
+
+
 def files_in(folder):
     return [path.read_bytes() for path in folder.iterdir()]
 

@@ -36,6 +36,7 @@ class Database:
     def __init__(self, path: Path | None = None) -> None:
         self.path = path
         self._failure: str | None = None
+        self.needs_rewrite = False  # Only a rewrite removes the stray copies of rows that SQLite has moved.
         resources = contextlib.ExitStack()
         self.close = weakref.finalize(self, resources.close)
         try:
@@ -108,6 +109,9 @@ class Database:
         self.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
         with self._explained():
             self._connection.execute("COMMIT")
+            if self.needs_rewrite:
+                self._connection.execute("VACUUM")
+                self.needs_rewrite = False
             if self._pragma("freelist_count") > _MOST_FREE * self._pragma("page_count"):
                 # `execute` would stop after one page.
                 self._connection.executescript(f"PRAGMA incremental_vacuum({_MOST_PAGES_GIVEN_BACK})")

@@ -39,6 +39,7 @@ class DiskQueue:
         values_of: Callable[[Any], list[Any]],
         entry_of: Callable[[list[Any]], Any],
     ) -> None:
+        self._database = database
         self._execute = database.execute
         self._prefix = _NUMBER.pack(number)
         self._length = length
@@ -105,6 +106,9 @@ class DiskQueue:
         self._execute("DELETE FROM entries WHERE place BETWEEN ? AND ?", (self._start, self._end))
         self._length = 0
         self._first = _UNKNOWN
+
+    def scrub(self) -> None:
+        self._database.needs_rewrite = True
 
     def pop(self, id: Hashable) -> Any:
         if (row := self._select(id)) is None:
