@@ -29,22 +29,24 @@ _NO_LABELS = "the data has no labels: give the reader a target"
 
 
 class Chunk(NamedTuple):
-    """`y` has the labels of the rows that are not blank."""
+    """`y` has the labels of the rows that are not blank. `aside` has the columns that are no features."""
 
     X: Batch
     y: Any
     w: np.ndarray
     is_blank: np.ndarray
     timing: Timing | None
+    aside: Mapping[Hashable, np.ndarray]
 
-    def cut(self, size: int) -> Iterator[Chunk]:
+    def cut(self, starts: Iterable[int]) -> Iterator[Chunk]:
         labelled = np.append(0, np.cumsum(~self.is_blank))
-        for start in range(0, len(self.w), size):
-            span = slice(start, min(start + size, len(self.w)))
+        for start, stop in itertools.pairwise([*starts, len(self.w)]):
+            span = slice(start, stop)
             parts: list[Any] = [part if part is None else part[span] for part in self.timing or ()]
             timing = Timing(*parts) if parts else None
             y = self.y[labelled[start] : labelled[span.stop]]
-            yield Chunk(self.X.rows(start, span.stop), y, self.w[span], self.is_blank[span], timing)
+            aside = {name: cells[span] for name, cells in self.aside.items()}
+            yield Chunk(self.X.rows(start, stop), y, self.w[span], self.is_blank[span], timing, aside)
 
 
 Chunks = Generator[Chunk, None, None]
@@ -89,7 +91,7 @@ def of_file(source: Source, timetable: Timetable, as_frames: bool = False) -> Ch
         is_blank = kept.get(UNLABELLED, np.zeros(len(w), bool))
         cells = {name: kept[str(name)] for name in timetable.columns}
         given = Sides(y[~is_blank]) if y.dtype == bool else y[~is_blank]
-        yield Chunk(as_batch(X), given, w, is_blank, timetable.timing(cells, is_blank))
+        yield Chunk(as_batch(X), given, w, is_blank, timetable.timing(cells, is_blank), cells)
 
 
 def _split_off(frame: nw.DataFrame[Any], target: Any) -> tuple[Any, Any]:
@@ -116,9 +118,7 @@ def _of_table(timetable: Timetable, labels: Any, X: Any, y: Any, w: Any = None) 
         frame = nw.from_native(X, pass_through=True)
         names = frame.columns if isinstance(frame, nw.DataFrame) else []
         if absent := [name for name in timetable.columns if name not in names]:
-            raise ValueError(
-                f"there is no column {absent[0]!r} to read times from; the data has {names or 'no names'}"
-            )
+            raise ValueError(f"there is no column {absent[0]!r}; the data has {names or 'no names'}")
         cells = {name: frame.get_column(name).to_numpy() for name in timetable.columns}
         X = frame.drop(list(cells)).to_native()
     batch = as_batch(X)
@@ -143,7 +143,7 @@ def _chunk(
     if timetable.allows_blank_labels and y.dtype.kind in "fO":
         is_blank[:] = list(map(is_missing, y.tolist()))
         y = y[~is_blank]
-    return Chunk(X, y, w, is_blank, timetable.timing(cells, is_blank))
+    return Chunk(X, y, w, is_blank, timetable.timing(cells, is_blank), cells)
 
 
 def _of_iterable(data: Iterable[Any], timetable: Timetable, labels: Any) -> Chunks:

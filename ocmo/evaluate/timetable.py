@@ -28,8 +28,8 @@ class Timing(NamedTuple):
     due: np.ndarray
     times: np.ndarray | None
     is_lost: np.ndarray
-    clock: np.ndarray | None = None  # Under a window: the time by the clock, and that of each label.
-    known: np.ndarray | None = None
+    clock: np.ndarray | None = None  # Under a window: the time by the clock.
+    known: np.ndarray | None = None  # When each label comes.
 
 
 class Timetable:
@@ -70,6 +70,10 @@ class Timetable:
         self._longest_delay = 0.0
         self._n_rows_by_fate = np.zeros(4, int)
 
+    def set_aside(self, column: Hashable) -> None:
+        """Have one more column taken out of the features, and handed over with each chunk."""
+        self.columns = list(dict.fromkeys([*self.columns, column]))
+
     @property
     def report_window(self) -> float | None:
         """The window, if labels have times of their own. Without those it is how late each one is."""
@@ -93,7 +97,7 @@ class Timetable:
     def timing(self, cells: Mapping[Hashable, Any], is_blank: np.ndarray) -> Timing | None:
         """For the next rows, given their cells of `columns`. None if there is nothing to say."""
         count = len(is_blank)
-        if count == 0 or not (self.is_late or self.columns):
+        if count == 0 or (not self.is_late and self._time is None):
             return None
         rows = self._rows + np.arange(count, dtype=float)
         timing = Timing(rows, rows + self._delay - 0.5, None, is_blank)
@@ -117,13 +121,15 @@ class Timetable:
             # No event waits longer than this, which is all that the clock's guard needs to know.
             self._longest_delay = max(self._longest_delay, np.nanmax(known - times, initial=0.0))
             now, _ = self._queue.advance(times, self._longest_delay)
-            return Timing(np.maximum.accumulate(now), known, times, by_row.is_lost | np.isnan(known))
+            return Timing(
+                np.maximum.accumulate(now), known, times, by_row.is_lost | np.isnan(known), None, known
+            )
         now, n_due = self._queue.advance(times, self._window)
         is_in_time = known <= np.maximum(now, times) + self._window
         is_lost = by_row.is_lost | ~is_in_time
         if self.wait is False:
             due = np.where(is_lost, np.maximum(now, times) + self._window, known)
-            return Timing(np.maximum.accumulate(now), due, times, is_lost)
+            return Timing(np.maximum.accumulate(now), due, times, is_lost, None, known)
         return Timing(n_due, by_row.now + 0.5, times, is_lost, now, known)
 
     def _read(self, name: Hashable, cells: Mapping[Hashable, Any]) -> np.ndarray:

@@ -166,7 +166,8 @@ def _validate_many(
         for chunk in chunks:
             for model in classifiers.values():
                 model.labels.read_many(chunk.y)  # Too many classes are refused before any is learned.
-            for part, recorder in itertools.product(chunk.cut(kind.rows_at_once), recorders.values()):
+            parts = chunk.cut(range(0, len(chunk.w), kind.rows_at_once))
+            for part, recorder in itertools.product(parts, recorders.values()):
                 recorder.add(recorder.player.score(part))
             done += len(chunk.w)
             advance(done, share_of(done))
