@@ -16,6 +16,8 @@ from scipy import sparse
 
 import ocmo
 from ocmo import cpe, thresholds
+from ocmo._kernels.cache import kernels_loaded
+from ocmo.base.rows import batches
 from tests.catalogue import LEARNERS, each
 from tests.helpers import linear_rows, refused, state_of, train
 
@@ -182,7 +184,8 @@ def test_frames_answer_in_kind_and_honour_the_threshold():
 @pytest.mark.parametrize(
     "make", [np.float32, np.int32, lambda rows: sparse.csr_matrix(rows, dtype=np.float32)]
 )
-def test_narrow_types_are_not_copied(make):
+def test_large_arrays_of_narrow_types_are_not_copied(make, monkeypatch):
+    monkeypatch.setattr(batches, "_MOST_CONVERTED", 2000 * 500 - 1)
     rows, y = make(np.ones((2000, 500))), np.arange(2000) % 2
     model = ocmo.ThresholdClassifier(cpe.Pegasos())
     model.learn_many(rows, y)
@@ -191,6 +194,43 @@ def test_narrow_types_are_not_copied(make):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 500_000  # The input's values alone take 4,000,000 bytes.
+
+
+def with_long_indices(matrix):
+    indices = matrix.indices.astype(np.int64), matrix.indptr.astype(np.int64)
+    return sparse.csr_array((matrix.data, *indices), shape=matrix.shape)
+
+
+@pytest.mark.parametrize("learner", [cpe.Logistic(), cpe.Logistic(hash_bits=8)], ids=["direct", "hashed"])
+@pytest.mark.parametrize("dtype", ["f8", "f4", "f2", "i8", "i4", "u1", "?"])
+def test_arrays_of_other_types_and_layouts_need_no_kernel_of_their_own(learner, dtype):
+    whole = (np.arange(60).reshape(10, 6) % 7).astype(dtype)
+    labels = np.arange(10) % 2
+    ocmo.ThresholdClassifier(learner).warm_up()
+    warm = kernels_loaded()
+    inputs = [whole, np.asfortranarray(whole), whole.repeat(2, axis=1)[:, ::2]]
+    if dtype != "f2":  # scipy has no such matrices.
+        inputs += [sparse.csr_array(whole), with_long_indices(sparse.csr_array(whole))]
+    for rows in inputs:
+        model, twin = ocmo.ThresholdClassifier(learner.clone()), ocmo.ThresholdClassifier(learner.clone())
+        model.learn_many(rows, labels)
+        twin.learn_many(rows.astype(np.float64), labels)
+        assert model.score_many(rows).tolist() == twin.score_many(rows.astype(np.float64)).tolist()
+    assert kernels_loaded() == warm
+
+
+@pytest.mark.parametrize("make", [np.array, sparse.csr_array])
+def test_whole_numbers_stay_whole_in_the_events_of_an_array(make):
+    """river's encoders name a category by its spelling, and an id may have more digits than a float."""
+    batch = batches.array_batch(make([[2**60 + 1, 3], [5, 7]]))
+    assert batch.values.dtype == np.float64
+    for part in batch, batch.rows(0, 1), batch.take(np.array([0])):
+        assert repr(next(part.events())) == repr({0: 2**60 + 1, 1: 3})
+
+
+def test_a_column_past_32_bits_keeps_its_number():
+    rows = sparse.csr_array((np.ones(2), np.array([5, 2**32 + 5]), np.array([0, 2])))
+    assert list(batches.array_batch(rows).events()) == [{5: 1.0, 2**32 + 5: 1.0}]
 
 
 def test_array_kernels_release_the_gil():

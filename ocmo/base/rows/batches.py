@@ -6,6 +6,7 @@ import sys
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -15,8 +16,23 @@ from ocmo._kernels.events import MAX_VALUE
 from ocmo.base.rows.values import out_of_range
 
 _KERNEL_DTYPES = (np.float64, np.float32, np.int32, np.int64)
+# Past so many entries a copy costs more than compiling a kernel for the array's own type.
+_MOST_CONVERTED = 2**24
 _ROWS_PER_BLOCK = 64
 _WORTH_TWO_THREADS = 2**22
+
+
+def _as_usual(array: np.ndarray, dtype: type) -> np.ndarray:
+    """In the type and the layout that kernels are compiled for ahead, unless it is too large to copy."""
+    return read_only(np.ascontiguousarray(array, dtype) if array.size <= _MOST_CONVERTED else array)
+
+
+def _usual_indices(starts: np.ndarray, columns: np.ndarray, width: int) -> tuple[np.ndarray, np.ndarray]:
+    if width <= 2**31:
+        columns = _as_usual(columns, np.int32)
+    if starts[-1] < 2**31:
+        starts = np.ascontiguousarray(starts, columns.dtype)
+    return read_only(starts), read_only(columns)
 
 
 class Batch:
@@ -76,50 +92,62 @@ class Events(Batch):
 
 @dataclass
 class Dense(Batch):
+    """`given` is the caller's array, and `values` the same for kernels."""
+
     is_numbered = True
-    values: np.ndarray
+    given: np.ndarray
+
+    @cached_property
+    def values(self) -> np.ndarray:
+        return _as_usual(self.given, np.float64)
 
     def __len__(self) -> int:
-        return len(self.values)
+        return len(self.given)
 
     def events(self) -> Iterator[dict[Any, Any]]:
-        return (dict(enumerate(row.tolist())) for row in self.values)
+        return (dict(enumerate(row.tolist())) for row in self.given)
 
     def column(self, key: Hashable) -> np.ndarray:
-        if not (isinstance(key, int) and 0 <= key < self.values.shape[1]):
+        if not (isinstance(key, int) and 0 <= key < self.given.shape[1]):
             raise KeyError(key)
-        return self.values[:, key]
+        return self.given[:, key]
 
     def rows(self, start: int, stop: int) -> Dense:
-        return Dense(self.values[start:stop])
+        return Dense(self.given[start:stop])
 
     def take(self, rows: np.ndarray) -> Dense:
-        return Dense(read_only(self.values[rows]))
+        return Dense(read_only(self.given[rows]))
 
 
 @dataclass
 class Sparse(Batch):
-    """Row `i` holds the entries from `starts[i]` to `starts[i + 1]`. No column reaches `width`."""
+    """Row `i` holds the entries from `starts[i]` to `starts[i + 1]`. No column reaches `width`.
+
+    `given` are the caller's values, and `values` the same for kernels.
+    """
 
     is_numbered = True
     starts: np.ndarray
     columns: np.ndarray
-    values: np.ndarray
+    given: np.ndarray
     width: int
+
+    @cached_property
+    def values(self) -> np.ndarray:
+        return _as_usual(self.given, np.float64)
 
     @classmethod
     def of(cls, starts: np.ndarray, columns: np.ndarray, values: np.ndarray) -> Sparse:
         """From arrays that are known to be sound."""
-        if starts[-1] < 2**31:
-            starts = starts.astype(columns.dtype, copy=False)  # One type, so one compiled kernel.
-        return cls(read_only(starts), read_only(columns), read_only(values), int(columns.max(initial=-1)) + 1)
+        width = int(columns.max(initial=-1)) + 1
+        return cls(*_usual_indices(starts, columns, width), read_only(values), width)
 
     @classmethod
     def joined(cls, parts: Sequence[Sparse]) -> Sparse:
         return cls.of(
             np.cumsum(np.concatenate([[0], *(np.diff(part.starts) for part in parts)])),
             np.concatenate([part.columns for part in parts]),
-            np.concatenate([part.values for part in parts]),
+            np.concatenate([part.given for part in parts]),
         )
 
     def __len__(self) -> int:
@@ -127,33 +155,33 @@ class Sparse(Batch):
 
     def events(self) -> Iterator[dict[Any, Any]]:
         for start, stop in zip(self.starts[:-1], self.starts[1:], strict=True):
-            yield dict(zip(self.columns[start:stop].tolist(), self.values[start:stop].tolist(), strict=True))
+            yield dict(zip(self.columns[start:stop].tolist(), self.given[start:stop].tolist(), strict=True))
 
     def column(self, key: Hashable) -> np.ndarray:
         if not isinstance(key, int):
             raise KeyError(key)
         entries = np.flatnonzero(self.columns == key)
         column = np.full(len(self), np.nan)
-        column[np.searchsorted(self.starts, entries, side="right") - 1] = self.values[entries]
+        column[np.searchsorted(self.starts, entries, side="right") - 1] = self.given[entries]
         return column
 
     def rows(self, start: int, stop: int) -> Sparse:
         # Parts keep the width of the whole, so that a table is widened once for them all.
         starts = self.starts[start : stop + 1]
         entries = slice(starts[0], starts[-1])
-        return Sparse(read_only(starts - starts[0]), self.columns[entries], self.values[entries], self.width)
+        return Sparse(read_only(starts - starts[0]), self.columns[entries], self.given[entries], self.width)
 
     def take(self, rows: np.ndarray) -> Sparse:
         lengths = np.diff(self.starts)[rows]
         starts = np.append(0, np.cumsum(lengths))
         entries = np.arange(starts[-1]) + np.repeat(self.starts[rows] - starts[:-1], lengths)
-        return Sparse.of(starts, self.columns[entries], self.values[entries])
+        return Sparse.of(starts, self.columns[entries], self.given[entries])
 
     def as_csr(self, width: int) -> Any:
         """A scipy array for a caller who may change it, so the batch must not be used again."""
         from scipy.sparse import csr_array
 
-        arrays = [array.view() for array in (self.values, self.columns, self.starts)]
+        arrays = [array.view() for array in (self.given, self.columns, self.starts)]
         for array in arrays:
             array.flags.writeable = True
         return csr_array(tuple(arrays), shape=(len(self), width))
@@ -201,13 +229,13 @@ def first_out_of_range(values: np.ndarray) -> tuple[int, ...] | None:
     """The position of the first value that is infinite or too large."""
     if values.dtype.kind != "f":
         return None
-    pieces = [values.ravel(order="K")] if values.flags.forc or values.ndim == 1 else values
-    if not any(_has_out_of_range(read_only(piece)) for piece in pieces):
+    pieces = [values] if values.flags.forc or values.ndim == 1 else values
+    if not any(_has_out_of_range(read_only(piece.ravel(order="K"))) for piece in pieces):
         return None
     return tuple(np.argwhere(np.abs(values) > np.float64(MAX_VALUE))[0].tolist())
 
 
-def _kernel_ready(values: np.ndarray) -> np.ndarray:
+def _numbers(values: np.ndarray) -> np.ndarray:
     if values.dtype.kind not in "biuf":
         raise TypeError(f"X must hold numbers, got dtype {values.dtype}; pass a data frame for strings")
     if values.dtype in _KERNEL_DTYPES and values.flags.aligned:
@@ -222,7 +250,7 @@ def _dense(X: Any) -> Dense:
             f"X must be a two-dimensional array, a sparse matrix or a data frame, got "
             f"{type(X).__name__} of shape {values.shape}"
         )
-    values = _kernel_ready(values)
+    values = _numbers(values)
     if fault := first_out_of_range(values):
         raise out_of_range(fault[1], values[fault], fault[0])
     return Dense(values)
@@ -254,11 +282,11 @@ def _sparse(X: Any) -> Sparse:
         matrix.sum_duplicates()
         starts = read_only(matrix.indptr)
         columns = read_only(matrix.indices)
-    values = _kernel_ready(matrix.data[: len(columns)])
+    values = _numbers(matrix.data[: len(columns)])
     if fault := first_out_of_range(values):
         row = int(np.searchsorted(starts, fault[0], side="right")) - 1
         raise out_of_range(int(columns[fault]), values[fault], row)
-    return Sparse(starts, columns, values, highest + 1)
+    return Sparse(*_usual_indices(starts, columns, highest + 1), values, highest + 1)
 
 
 def array_batch(X: Any) -> Dense | Sparse:
