@@ -82,11 +82,11 @@ def start_python(code, cwd=None, **environment):
     return subprocess.Popen(command, cwd=cwd, env={**os.environ, **environment}, **pipes)
 
 
-def output_of(process):
-    out, err = process.communicate(timeout=300)
+def output_of(process, timeout=300):
+    out, err = process.communicate(timeout=timeout)
     assert process.returncode == 0, err
     return out.strip()
 
 
-def run_python(code, cwd=None, **environment):
-    return output_of(start_python(code, cwd, **environment))
+def run_python(code, cwd=None, timeout=300, **environment):
+    return output_of(start_python(code, cwd, **environment), timeout)

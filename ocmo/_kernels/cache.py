@@ -70,8 +70,8 @@ class CachedKernel(registry.CPUDispatcher):
 class DiskCache(caching.NullCache):
     """What a numba dispatcher asks before it compiles, and tells after."""
 
-    # Whether code for any CPU will do, where there is none for this one.
-    accepts_portable = True
+    # While the cache is being filled, code for any CPU won't do for this one, and a write must succeed.
+    is_ahead = False
 
     def __init__(self, function: Callable[..., Any]) -> None:
         self._function = function
@@ -85,10 +85,11 @@ class DiskCache(caching.NullCache):
         rtsys.initialize(context)
         cpu = _cpu_of(context.codegen())
         payload = self._read(signature, cpu)
-        if payload is None and self.accepts_portable:
+        if payload is None and not self.is_ahead:
             payload = self._read(signature, ANY_CPU)
         if payload is None:
-            _say_why_it_waits()
+            if not self.is_ahead:
+                _say_why_it_waits()
             self._lock(signature, cpu)
             payload = self._read(signature, cpu)  # Whoever held the lock has probably written it.
         if payload is None:
@@ -107,6 +108,8 @@ class DiskCache(caching.NullCache):
         try:
             _replace(path, _seal(payload) + payload)
         except OSError as error:
+            if self.is_ahead:
+                raise
             logger.debug("%s stays uncached: %s", self._name, error)
 
     def _file_name(self, signature: Any, cpu: Cpu) -> str:
@@ -153,9 +156,8 @@ def _say_why_it_waits() -> None:
     """Once, and only to a person."""
     with contextlib.suppress(AttributeError, OSError, ValueError):
         if sys.stderr.isatty():
-            print(
-                "ocmo: compiling for this machine; later runs reuse the result", file=sys.stderr, flush=True
-            )
+            message = "ocmo: compiling; later runs reuse the result, and `ocmo compile` does it all ahead"
+            print(message, file=sys.stderr, flush=True)
 
 
 def _replace(path: Path, content: bytes) -> None:

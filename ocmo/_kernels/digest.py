@@ -12,6 +12,8 @@ import numba
 
 _PACKAGE = Path(__file__).parent.parent
 _TOOLKIT = b"ocmo._kernels"
+# A file that only asks about the cache, or fills it, defines no kernel.
+_USE_OF_TOOLKIT = re.compile(rb"ocmo\._kernels(?!\.(ahead|cache|folders) import)")
 
 # The package imports itself by absolute names. Parsing its files would slow every start many times more.
 _FROM_IMPORT = re.compile(rb"from (ocmo[\w.]*) import (\([^)]*\)|.*)")
@@ -43,7 +45,11 @@ def _imported_by(source: bytes, modules: Container[bytes]) -> set[bytes]:
 def _digest_of(package: Path) -> bytes:
     """A digest of the files that use this toolkit, and of all that they import, however indirectly."""
     sources = _read_modules(package)
-    waiting = [name for name, source in sources.items() if name.startswith(_TOOLKIT) or _TOOLKIT in source]
+    waiting = [
+        name
+        for name, source in sources.items()
+        if name.startswith(_TOOLKIT) or _USE_OF_TOOLKIT.search(source)
+    ]
     reached = set(waiting)
     while waiting:
         new = _imported_by(sources[waiting.pop()], sources) - reached

@@ -21,7 +21,13 @@ def is_changed_by_editing(package, file):
 
 
 @pytest.mark.parametrize(
-    ("file", "matters"), [("base/classes.py", True), ("_kernels/steps.py", True), ("cli/predict.py", False)]
+    ("file", "matters"),
+    [
+        ("base/classes.py", True),
+        ("_kernels/steps.py", True),
+        ("cli/predict.py", False),
+        ("cli/compile.py", False),
+    ],
 )
 def test_only_edits_that_can_reach_a_kernel_change_the_digest(tmp_path, file, matters):
     package = shutil.copytree(PACKAGE, tmp_path / "ocmo", ignore=shutil.ignore_patterns("__pycache__"))
