@@ -1,5 +1,6 @@
 """Speed and memory, as ratios to peers timed in the same run."""
 
+import math
 import os
 import shutil
 import subprocess
@@ -8,6 +9,8 @@ import tempfile
 import tracemalloc
 from pathlib import Path
 
+import numba
+import numpy as np
 from river import linear_model, preprocessing
 from sklearn.linear_model import SGDClassifier
 
@@ -122,6 +125,44 @@ def trained(X, y):
     return model
 
 
+@numba.njit
+def bare_loop(starts, columns, values, labels, n_features):
+    """A dot product and an update for each row, with no check, no threshold and no count."""
+    sums = np.zeros(n_features)
+    for row in range(len(labels)):
+        entries = range(starts[row], starts[row + 1])
+        dot = 0.0
+        for entry in entries:
+            dot += sums[columns[entry]] * values[entry]
+        update = labels[row] - 1 / (1 + math.exp(-dot / (1e-4 * (row + 1))))
+        for entry in entries:
+            sums[columns[entry]] += update * values[entry]
+    return sums
+
+
+def against_bare_loop(_folder):
+    X, y = datasets.shaped("rcv1", 400_000)
+    unsigned = (
+        X.indptr.view(np.uint32),
+        X.indices.view(np.uint32),
+    )  # They spare it a test for negative places.
+    time = best_of(
+        9,
+        bare=lambda: bare_loop(*unsigned, X.data, y, X.shape[1]),
+        in_order=lambda: SGDClassifier(loss="log_loss", max_iter=1, tol=None, shuffle=False).fit(X, y),
+        ours=lambda: trained(X, y),
+    )
+    per_row = [f"{time[name] / len(y) * 1e6:.3f}" for name in ("ours", "bare", "in_order")]
+    header = [
+        "µs a row",
+        "a bare numba loop",
+        "SGDClassifier without its shuffle",
+        "time over the bare loop's",
+    ]
+    row = *per_row, f"{time['ours'] / time['bare']:.2f}"
+    print_table("predict_learn_many, Pegasos and OCMO, 400,000 rcv1-shaped rows", header, [row])
+
+
 def arrays(_folder):
     def row(shape, n_rows):
         X, y = datasets.shaped(shape, n_rows)
@@ -227,6 +268,7 @@ if __name__ == "__main__":
         {
             "events": per_event,
             "arrays": arrays,
+            "bare": against_bare_loop,
             "vw": against_vowpal_wabbit,
             "scaling": scaling,
             "start": start_up,
