@@ -17,7 +17,8 @@ def _names(function: Callable[..., Any]) -> frozenset[str] | None:
 def offer(method: Any, *arguments: Any, **options: Any) -> Any:
     names = _names(getattr(method, "__func__", method))
     if names is not None:
-        options = {name: value for name, value in options.items() if name in names}
+        for name in options.keys() - names:
+            del options[name]
     return method(*arguments, **options)
 
 

@@ -59,7 +59,9 @@ class Clock:
             return False
         if self.longest_gap < gap < math.inf:
             self.longest_gap = gap
-        self.trust(at)
+        self.leap_run = 0
+        if gap > 0:
+            self.now = at
         return True
 
     def trust(self, at: float) -> None:
@@ -70,7 +72,10 @@ class Clock:
 
     def is_set_back_by(self, at: float, window: float, n_waiting: int) -> bool:
         """Count an event that has been told. After a long run of stale ones, go back to its time."""
-        self.stale_run = self.stale_run + 1 if self.now - at > window else 0
+        if not self.now - at > window:
+            self.stale_run = 0
+            return False
+        self.stale_run += 1
         if self.stale_run < max(_STALE_RUN, _STALE_SHARE * n_waiting):
             return False
         self.now = at

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from ocmo._kernels import event_kernel
 from ocmo._kernels.records import checked_array
 
 # Ages are in so many bins, which grow with the cube of their number: a generous window still has fine ones.
@@ -28,6 +30,7 @@ _FEWEST_TO_EXPECT = 30
 # A cohort is a row: the time of its last event, its weight, the sum of its times by weight, and its reports
 # by bin.
 _END, _WEIGHT, _TIMES, _REPORTS = range(4)
+_WIDTH = _REPORTS + _BINS
 _SCALARS = (
     *("reported", "overdue", "_n_reported", "_retired", "_last_report", "_most_overdue", "_measured_at"),
     *("_open_weight", "_open_times", "_silent_weight"),
@@ -91,7 +94,7 @@ class DelayCurve:
         self.has_stopped = False
         self._size = size
         self._ages = max(window, 1e-290) * np.linspace(0, 1, _BINS + 1) ** 3
-        self._cohorts = np.empty((0, _REPORTS + _BINS))
+        self._cohorts = np.empty((0, _WIDTH))
         # Events whose window has passed: their weight, and their reports by bin.
         self._retired = 0.0
         self._mature = np.zeros(_BINS)
@@ -136,15 +139,16 @@ class DelayCurve:
 
     def _filed(self, now: float) -> np.ndarray:
         """The cohorts, with a new one for the latest events, and with every report in its place."""
-        since, ages = np.reshape(self._unfiled, (-1, 2)).T
-        last = self._cohorts[-1, _END] if len(self._cohorts) else -np.inf
-        ends = np.unique(np.append(since[since > last], max(now, last)))
-        cohorts = np.concatenate([self._cohorts, np.zeros((len(ends), _REPORTS + _BINS))])
+        last = self._cohorts.item(-1, _END) if len(self._cohorts) else -np.inf
+        ends = sorted({since for since, _ in self._unfiled if since > last} | {max(now, last)})
+        cohorts = np.concatenate([self._cohorts, np.zeros((len(ends), _WIDTH))])
         cohorts[-len(ends) :, _END] = ends
         cohorts[-1, _WEIGHT] = self._open_weight
         cohorts[-1, _TIMES] = self._open_times
-        bins = np.minimum(np.searchsorted(self._ages[1:], ages), _BINS - 1)
-        np.add.at(cohorts, (np.searchsorted(cohorts[:, _END], since), _REPORTS + bins), 1.0)
+        if self._unfiled:
+            since, ages = np.array(self._unfiled).T
+            bins = self._ages[1:-1].searchsorted(ages)
+            np.add.at(cohorts, (cohorts[:, _END].searchsorted(since), _REPORTS + bins), 1.0)
         return cohorts
 
     def tidy(self, now: float) -> None:
@@ -157,7 +161,7 @@ class DelayCurve:
             cohorts[:, _END] = np.minimum(cohorts[:, _END], now)
             cohorts[:, _TIMES] = np.minimum(cohorts[:, _TIMES], now * cohorts[:, _WEIGHT])
             self._last_report = min(self._last_report, now)
-        if n_mature := int(np.searchsorted(cohorts[:, _END], now - self.window)):
+        if n_mature := int(cohorts[:, _END].searchsorted(now - self.window)):
             self._retired += float(cohorts[:n_mature, _WEIGHT].sum())
             self._mature += cohorts[:n_mature, _REPORTS:].sum(axis=0)
             self._mature *= _MEMORY / max(self._mature.sum(), _MEMORY)
@@ -167,22 +171,25 @@ class DelayCurve:
     def maturity(self, now: float) -> Maturity:
         """The curve from the reports so far. Changes nothing."""
         cohorts = self._filed(now) if self._unfiled else self._cohorts
-        has_lived = now - cohorts[:, _END, None] >= self._ages[1:]
-        reports = cohorts[:, _REPORTS:]
-        in_bin = self._mature + (reports * has_lived).sum(axis=0)
-        at_risk = np.cumsum(self._mature) + (np.cumsum(reports, axis=1) * has_lived).sum(axis=0)
-        earlier = 1 - in_bin / (at_risk + _PRIOR_REPORTS)
-        shares = np.concatenate([[0.0], np.cumprod(earlier[:0:-1])[::-1], [1.0]])
+        in_bin = np.zeros(_BINS)
+        shares = np.zeros(_BINS + 1)
+        _ladder_kernel()(cohorts.ravel(), self._mature, self._ages, float(now), in_bin, shares)
         return Maturity(now, self._ages, shares, float(in_bin.sum()))
 
     def matured(self, maturity: Maturity) -> float:
         """The weight of all events, each counted by how mature it is."""
-        weights = np.append(self._cohorts[:, _WEIGHT], self._open_weight)
-        times = np.append(self._cohorts[:, _TIMES], self._open_times)
+        return self._matured(maturity, *self._weights_and_times())
+
+    def _weights_and_times(self) -> tuple[np.ndarray, np.ndarray]:
+        """Of each cohort that has events, the open one included: their weight, and their mean time."""
+        weights = np.concatenate([self._cohorts[:, _WEIGHT], [self._open_weight]])
+        times = np.concatenate([self._cohorts[:, _TIMES], [self._open_times]])
         has_events = weights > 0
-        return self._retired + float(
-            weights[has_events] @ maturity.of(times[has_events] / weights[has_events])
-        )
+        weights = weights[has_events]
+        return weights, times[has_events] / weights
+
+    def _matured(self, maturity: Maturity, weights: np.ndarray, times: np.ndarray) -> float:
+        return self._retired + float(weights @ maturity.of(times))
 
     def rate(self, maturity: Maturity) -> float:
         """The share of events that will be reported in the end."""
@@ -210,8 +217,9 @@ class DelayCurve:
         if self._n_reported < _FEWEST_TO_EXPECT or self._last_report >= now:
             return self.maturity(now)
         then = self.maturity(self._last_report)
-        if matured := self.matured(then):
-            self.overdue = self._n_reported * (self.matured(then._replace(now=now)) / matured - 1)
+        events = self._weights_and_times()
+        if matured := self._matured(then, *events):
+            self.overdue = self._n_reported * (self._matured(then._replace(now=now), *events) / matured - 1)
         self.is_doubtful = self.overdue > _DOUBTFUL
         self.has_stopped = bool(self.overdue > max(_OVERDUE, _OVERDUE_FACTOR * self._most_overdue))
         return then if self.is_doubtful else self.maturity(now)
@@ -230,7 +238,7 @@ class DelayCurve:
 
     def restore(self, exported: Mapping[str, Any]) -> None:
         n_cohorts, cells, unfiled = int(exported["n_cohorts"]), exported["cells"], exported["unfiled"]
-        cohorts = np.zeros((min(max(n_cohorts, 0), self._size + _MOST_UNFILED), _REPORTS + _BINS))
+        cohorts = np.zeros((min(max(n_cohorts, 0), self._size + _MOST_UNFILED), _WIDTH))
         if len(cells) and not 0 <= cells.min() <= cells.max() < cohorts.size:
             raise ValueError("the saved state is damaged: a cohort lies outside its table")
         cohorts.ravel()[cells] = checked_array("cohorts", exported["values"], cells.shape, cohorts.dtype)
@@ -241,6 +249,51 @@ class DelayCurve:
         self.is_doubtful, self.has_stopped = map(bool, exported["flags"])
         for name in _SCALARS:
             setattr(self, name, float(exported[name]))
+
+
+def _ladder(
+    cohorts: np.ndarray,
+    mature: np.ndarray,
+    ages: np.ndarray,
+    now: float,
+    in_bin: np.ndarray,
+    shares: np.ndarray,
+) -> None:
+    """Fill in each bin's reports, of the cohorts that have lived through it, and the share by each age.
+
+    `cohorts` are end to end. `in_bin` and `shares` come as zeros.
+    """
+    at_risk = shares  # Until the last loop overwrites it.
+    for first in range(0, len(cohorts) - _WIDTH + 1, _WIDTH):
+        age = now - cohorts[first + _END]
+        so_far = 0.0
+        for k in range(_BINS):
+            if not age >= ages[k + 1]:
+                break
+            reports = cohorts[first + _REPORTS + k]
+            so_far += reports
+            in_bin[k] += reports
+            at_risk[k] += so_far
+    so_far = 0.0
+    for k in range(_BINS):
+        so_far += mature[k]
+        in_bin[k] += mature[k]
+        at_risk[k] += so_far
+    shares[_BINS] = 1.0
+    for k in range(_BINS - 1, 0, -1):
+        shares[k] = shares[k + 1] * (1 - in_bin[k] / (at_risk[k] + _PRIOR_REPORTS))
+    shares[0] = 0.0
+
+
+@functools.cache
+def _ladder_kernel() -> Any:
+    doubles = np.dtype("f8")
+    return event_kernel(_ladder, doubles, doubles, doubles, float, doubles, doubles)
+
+
+def warm_up_delays() -> None:
+    """Load the kernel that a `DelayCurve` calls."""
+    _ladder_kernel()
 
 
 def _merged(cohorts: np.ndarray, count: int) -> np.ndarray:

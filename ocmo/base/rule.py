@@ -300,6 +300,10 @@ class Rule(Stateful):
         """A copy of the confusion matrix of the decisions made on the events learned so far."""
         return ConfusionMatrix.of(*self._cells)
 
+    def weight_counted(self) -> float:
+        """The total weight of the events in `confusion`."""
+        return self.confusion.total
+
     def metric_so_far(self, metric: Metric) -> float:
         """The value of its metric on the decisions counted."""
         spent = self.money_spent()

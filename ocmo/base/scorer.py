@@ -53,6 +53,7 @@ class Scorer(Stateful, base.MiniBatchClassifier):
             "bounded",
             "vectorised",
             "learns",
+            "surely_takes",
             "checked_score",
             "serve",
             "teach",
@@ -129,6 +130,10 @@ class Scorer(Stateful, base.MiniBatchClassifier):
     def unknown_share(self, x: Any) -> float | None:
         """The share of an event's features that have never been learned, or None if there is no telling."""
         return None
+
+    def surely_takes(self, x: Any) -> bool:
+        """A test, far quicker than scoring, that `x` would get a probability. False leaves that open."""
+        return False
 
     def checked_score(self, x: Any, kwargs: Mapping[str, Any]) -> float:
         """`score_one` with the arguments that it takes, as a finite float."""

@@ -74,6 +74,20 @@ class Served:
             self.band = "review" if alert else "allow"
         self.alert = alert
 
+    def with_rule_memo(self, memo: Any) -> Served:
+        """A copy, as a rule inside another is to see it."""
+        return Served(
+            self.label,
+            self.score,
+            self.threshold,
+            self.alert,
+            self.at,
+            memo,
+            self.model_memo,
+            self.band,
+            self.era,
+        )
+
     def __reduce__(self) -> tuple[Any, ...]:
         return Served, tuple(getattr(self, field.name) for field in dataclasses.fields(self))
 

@@ -62,7 +62,7 @@ class Health:
             self._note({"input": self.monitor.add_sample(unknown)})
 
     def review_recent(self, is_overruled: bool) -> None:
-        weight = self._model.stats()["events"]
+        weight = self._model.active_rule.weight_counted()
         is_trained = not self._model.active_scorer.learns or weight > self.counts["learned"] * 2 + 100
         self._note(self.monitor.review(self._totals(), is_trained, is_overruled))
 

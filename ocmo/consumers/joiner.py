@@ -229,7 +229,7 @@ class LabelJoiner(Stateful):
                 ledger.pending.check(id, x)
                 is_repeat = id in ledger.pending or id in ledger.closed
                 if moves_first := is_repeat or ledger.changes_by(now, self.window):
-                    model.predict_one(x)  # It checks x, before anything is learned.
+                    model.check_one(x)  # Before anything is learned.
                     self._tell_time(now, kind)
                     if id in ledger.pending or id in ledger.closed:
                         return self._repeat(id, x, now)

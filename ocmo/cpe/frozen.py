@@ -18,6 +18,9 @@ class Frozen(ScorerWrapper):
     def knows(self, key: Hashable) -> None:
         return None
 
+    def surely_takes(self, x: Any) -> bool:
+        return self._inner.surely_takes(x)
+
     def teach(self, x: Any, positive: bool, w: float, memo: Any, kwargs: Mapping[str, Any]) -> None:
         return
 

@@ -230,6 +230,15 @@ class Engine(Stateful):
         request = Request(self._score(x, kwargs), event, at)
         return request, rule.propose(request)
 
+    def check_one(self, x: Any) -> None:
+        """Refuse an event on which there could be no decision. Changes nothing."""
+        rule = self.active_rule
+        features = x if self.features is None else self.features.transform_one(x)
+        if self.active_scorer.surely_takes(features) and self.takes_arrays and not rule.can_fail:
+            rule.check(self.for_rule(x, features), None)
+        else:
+            self.predict_one(x)
+
     def serve_again(self, x: Any, at: float, overrule: Overrule | None) -> Served:
         """A real decision on an event that the model has counted before. A budget pays for a new alert."""
         request, _ = self.look(x, {})

@@ -11,6 +11,7 @@ import numpy as np
 
 from ocmo.base import Rule
 from ocmo.base.calls import offer
+from ocmo.base.maturity import warm_up_delays
 from ocmo.base.rows.batches import Batch, Events
 from ocmo.base.rows.samples import sample_batches
 from ocmo.base.served import Event, Replay
@@ -218,5 +219,6 @@ class Replayer:
     def warm_up(self, arrays: bool) -> None:
         if arrays:
             sample_batches()  # Checking them takes kernels too.
+        warm_up_delays()
         self._model.active_scorer.warm_up(arrays=arrays)
         self._model.active_rule.warm_up(arrays=arrays)

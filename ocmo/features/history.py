@@ -27,6 +27,10 @@ from ocmo.features.calendar import calendar_features, name_of
 ENTITIES = 2**18
 _NUMBERS = frozenset([float, int, bool, type(None), np.float64, np.float32, np.int64, np.int32])
 _PLAIN = _NUMBERS | {str}
+_FIGURE_BYTES = 4
+_HOUR_SECONDS = 3600.0
+_HOUR, _WEEKDAY = calendar_features(0.0, {})
+_FIRST_WEEKDAY = calendar_features(0.0, {})[_WEEKDAY]
 
 
 class Reading(NamedTuple):
@@ -89,8 +93,32 @@ def _about(key: Hashable) -> tuple[int, tuple[str, ...]]:
     return hash_feature(key), tuple(f"{name_of(key)}:{figure}" for figure in FIGURES)
 
 
+@functools.lru_cache(maxsize=256, typed=True)
+def _layout(*keys: Hashable) -> tuple[tuple[tuple[Hashable, int], ...], tuple[str, ...]]:
+    """An event's categories with their hashes, in the order of those; and the names of all their figures."""
+    ordered = sorted(keys, key=_about)
+    hashes = tuple((key, _about(key)[0]) for key in ordered)
+    return hashes, tuple(name for key in ordered for name in _about(key)[1])
+
+
+def _hour_and_weekday(at: float) -> tuple[float, float]:
+    """`calendar_features` of one time, in a tenth of the time."""
+    days, seconds = divmod(at, DAY)
+    return seconds / _HOUR_SECONDS, (days + _FIRST_WEEKDAY) % 7
+
+
+def _take_moments(x: Mapping[Any, Any], event: dict[Any, Any]) -> dict[Hashable, Moment]:
+    """The datetimes of `x`, which are taken out of its copy `event`."""
+    moments = {}
+    for key, cell in x.items():
+        if type(cell) not in _PLAIN and type(value := plain_value(key, cell)) is Moment:
+            moments[key] = value
+            del event[key]
+    return moments
+
+
 def _identity(key_hash: int, value: str) -> int:
-    return zlib.crc32(value.encode(errors="surrogatepass"), key_hash) or 1
+    return zlib.crc32(value.encode("utf-8", "surrogatepass"), key_hash) or 1
 
 
 def clear_entity(table: np.ndarray, feature: Hashable, value: Any) -> None:
@@ -118,32 +146,36 @@ class History(Stage):
         except (TypeError, OverflowError, AttributeError):
             return False
 
-    def look(self, x: Any, at: float | None, served: str | None = None) -> Sighting:
-        """Changes nothing. With the figures that were `served`, as hex, it gives the event as it was then."""
-        at = self.now if at is None and served is None else at
-        kinds = set(map(type, as_mapping(x).values()))
-        if at is None and kinds <= _NUMBERS:
-            return Sighting(x, None, None, None)
-        event = {**x, **self._divider}
-        moments = {}
-        for key, cell in () if kinds <= _PLAIN else x.items():
-            if type(cell) not in _PLAIN and type(value := plain_value(key, cell)) is Moment:
-                moments[key] = value
-                del event[key]
-        categories = sorted((*_about(key), value) for key, value in x.items() if isinstance(value, str))
-        event.update(calendar_features(at, moments))
-        if not categories:
+    def look(self, x: Any, at: float | None) -> Sighting:
+        at = self.now if at is None else at
+        event, identities, names = self._read(x, at)
+        if identities is None:
             return Sighting(event, at, None, None)
-        identities = np.array([_identity(key_hash, value) for key_hash, _, value in categories], np.int64)
-        figures = np.empty(len(categories) * len(FIGURES), np.float32)
-        if served is not None and len(served) == 2 * figures.nbytes:
-            figures[:] = np.frombuffer(bytes.fromhex(served), "<f4")
-        else:
-            advance_one()(self._states, self._table, identities, figures, LOOK, _or_nan(at), False, 0.0)
-        event.update(
-            zip([name for _, names, _ in categories for name in names], figures.tolist(), strict=True)
-        )
+        figures = self._figures_now(identities, at)
+        event.update(zip(names, figures.tolist(), strict=False))
         return Sighting(event, at, identities, figures)
+
+    def _read(self, x: Any, at: float | None) -> tuple[Any, np.ndarray | None, tuple[str, ...]]:
+        """The event with its calendar, the identities of its strings, and the names of their figures."""
+        kinds = set(map(type, (x if type(x) is dict else as_mapping(x)).values()))
+        if at is None and kinds <= _NUMBERS:
+            return x, None, ()
+        event = {**x, **self._divider}
+        if not kinds <= _PLAIN:
+            event.update(calendar_features(at, _take_moments(x, event)))
+        elif at is not None:
+            event[_HOUR], event[_WEEKDAY] = _hour_and_weekday(at)
+        keys = [key for key, value in x.items() if isinstance(value, str)]
+        if not keys:
+            return event, None, ()
+        hashes, names = _layout(*keys)
+        identities = np.array([_identity(key_hash, x[key]) for key, key_hash in hashes], np.int64)
+        return event, identities, names
+
+    def _figures_now(self, identities: np.ndarray, at: float | None) -> np.ndarray:
+        figures = np.empty(len(identities) * len(FIGURES), np.float32)
+        advance_one()(self._states, self._table, identities, figures, LOOK, _or_nan(at), False, 0.0)
+        return figures
 
     @staticmethod
     def has_made(memo: Any) -> bool:
@@ -153,7 +185,15 @@ class History(Stage):
         """The event as it was served; or as of now, if there is no memo or another kind of model made it."""
         if not self.has_made(memo):
             return self.look(x, at)
-        return Sighting(*self.look(x, memo["at"], memo["history"])[:4], True, memo["model"])
+        at = memo["at"]
+        event, identities, names = self._read(x, at)
+        figures = None
+        if identities is not None:
+            served = bytearray.fromhex(memo["history"])
+            is_whole = len(served) == _FIGURE_BYTES * len(names)
+            figures = np.frombuffer(served, np.float32) if is_whole else self._figures_now(identities, at)
+            event.update(zip(names, figures.tolist(), strict=False))
+        return Sighting(event, at, identities, figures, True, memo["model"])
 
     def commit(self, seen: Sighting) -> None:
         self.now = seen.at

@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+import functools
 import numbers
 from collections.abc import Mapping
 from decimal import Decimal
@@ -41,6 +42,7 @@ class Cost(Formula):
     (5.0, 5.0, 950.0, 0.0)
     """
 
+    transient = ("features",)
     code = formulas.COST
     _fmt = ",.6f"
     fp = _price(number(0, _LARGEST, ends="(]"))
@@ -70,7 +72,7 @@ class Cost(Formula):
                     f"Cost: {wrong} must cost more than {right}, got {prices[0]!r} and {prices[1]!r}"
                 )
 
-    @property
+    @functools.cached_property
     def features(self) -> tuple[str, ...]:
         """The names among the prices."""
         return tuple(
@@ -82,9 +84,12 @@ class Cost(Formula):
 
         A feature that is blank or negative, as a refund's amount is, gives a price of 0.
         """
-        return tuple(
-            _amount(x, price) if isinstance(price, str) else price
-            for price in (self.tp, self.fp, self.fn, self.tn)
+        tp, fp, fn, tn = self.tp, self.fp, self.fn, self.tn
+        return (
+            tp if type(tp) is float else _amount(x, tp),
+            fp if type(fp) is float else _amount(x, fp),
+            fn if type(fn) is float else _amount(x, fn),
+            tn if type(tn) is float else _amount(x, tn),
         )
 
     @property
@@ -112,6 +117,8 @@ class Cost(Formula):
 
 def _amount(x: Mapping[Any, Any], name: str) -> float:
     amount: Any = x.get(name)
+    if type(amount) is float and 0.0 < amount <= _LARGEST:  # The usual case, without slower checks.
+        return amount
     if is_missing(amount):
         return 0.0
     if not (isinstance(amount, numbers.Real | Decimal) and abs(float(amount)) <= _LARGEST):

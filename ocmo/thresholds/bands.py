@@ -76,10 +76,8 @@ class Bands(NestedRule):
         wanted_block, block_threshold, block_memo, review_memo = memo
         is_blocked = wanted_block and served.alert
         return [
-            Share(
-                self.block, request, Served(None, score, block_threshold, is_blocked, served.at, block_memo)
-            ),
-            Share(
+            (self.block, request, Served(None, score, block_threshold, is_blocked, served.at, block_memo)),
+            (
                 self.review,
                 request._replace(is_taken=request.is_taken or is_blocked),
                 Served(None, score, served.threshold, served.alert, served.at, review_memo),

@@ -3,7 +3,7 @@ from __future__ import annotations
 import dataclasses
 import math
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple, cast
+from typing import Any, cast
 
 import numpy as np
 
@@ -42,7 +42,8 @@ _BUDGET: Allowed[Any] = Allowed(
 )
 
 
-class _Place(NamedTuple):
+@dataclasses.dataclass(slots=True)
+class _Place:
     """The `period` and `slot` by the clock, which pace an event; and the period of its own time."""
 
     period: int
@@ -138,6 +139,12 @@ class Budgeted(NestedRule):
         self._is_bounded = not histograms.unbounded
 
     @property
+    def parts(self) -> list[Rule]:  # type: ignore[override]
+        """One at most, since a budget has an objective or a rule."""
+        part = self.rule if self._inner is None else self._inner
+        return [] if part is None else [part]
+
+    @property
     def status(self) -> str:
         spent = self._spent.get(self._place(None).period, 0)
         own = f"{spent:,} of this period's {self.metric.n:,} alerts are spent"
@@ -155,11 +162,14 @@ class Budgeted(NestedRule):
 
     def _place(self, at: float | None) -> _Place:
         now = self._clock.now
-        if at is not None and not self._clock.doubts(at, self._per, self._n_events):
-            now = max(now, at)
+        per = self._per
+        if at is not None and at > now and not self._clock.doubts(at, per, self._n_events):
+            now = at
         now = now if math.isfinite(now) else 0.0
-        slot = min(int(now % self._per / self._per * SLOTS), SLOTS - 1)
-        return _Place(int(now // self._per), slot, int((now if at is None else at) // self._per))
+        period = int(now // per)
+        slot = int(now % per / per * SLOTS)
+        own_period = period if at is None or at == now else int(at // per)
+        return _Place(period, slot if slot < SLOTS else SLOTS - 1, own_period)
 
     def _left(self, place: _Place) -> int:
         if self._spent.get(place.own_period, 0) >= self.metric.n:
@@ -168,12 +178,13 @@ class Budgeted(NestedRule):
 
     def _cut(self, place: _Place) -> float:
         """The value that an event must beat."""
-        period, slot, _ = place
+        period = place.period
+        slot = place.slot
         left = self._left(place)
         if left <= 0:
             return math.inf
         if self._forecast is None or self._forecast.place != (period, slot):
-            self._forecast = Forecast(self._periods, period, slot)
+            self._forecast = Forecast(self._periods, period, slot, self._forecast)
         current: list[Any] = self._periods[period][slot] if period in self._periods else [0, 0.0, []]
         if not self._forecast.is_blind:
             return self._forecast.cut(left, current)
@@ -185,7 +196,8 @@ class Budgeted(NestedRule):
         return self._left(self._place(request.at)) > 0 and super().allows(request)
 
     def worth(self, request: Request) -> float | None:
-        return next((part.worth(request) for part in self.parts), None)
+        parts = self.parts
+        return parts[0].worth(request) if parts else None
 
     def propose(self, request: Request) -> Served:
         score = request.score
@@ -195,7 +207,8 @@ class Budgeted(NestedRule):
         alert = _value(score, worth, is_bounded) > cut
         is_on_scale = worth is None and (is_bounded or math.isfinite(cut))
         threshold = from_line(cut, is_bounded) if is_on_scale else score
-        inner = next((part.propose(request) for part in self.parts), None)
+        parts = self.parts
+        inner = parts[0].propose(request) if parts else None
         if inner is not None:
             alert = alert and inner.alert
             threshold = max(threshold, inner.threshold)
@@ -216,20 +229,24 @@ class Budgeted(NestedRule):
         place = self._place(request.at)
         self._clock.tell(request.at, self._per, self._n_events)
         self._clock.is_set_back_by(request.at, self._per, self._n_events)
-        self._n_events = min(self._n_events + 1, BUSY)
+        self._n_events += self._n_events < BUSY
         self.threshold = served.threshold
         if self._is_bounded and not 0 <= request.score <= 1:
             self._forget_scores(is_bounded=False)
         value = _value(request.score, self.worth(request), self._is_bounded)
         record(self._periods, place.period, place.slot, value, self.metric.n)
-        for period in dict.fromkeys([place.own_period, place.period]):
-            self._spent[period] = self._spent.pop(period, 0) + served.alert
+        if place.own_period != place.period:
+            self._spent[place.own_period] = self._spent.pop(place.own_period, 0) + served.alert
+        self._spent[place.period] = self._spent.pop(place.period, 0) + served.alert
         while len(self._spent) > _PERIODS_COUNTED:
             del self._spent[next(iter(self._spent))]
 
     def _shares(self, request: Request, served: Served) -> list[Share]:
+        parts = self.parts
+        if not parts:
+            return []
         (memo,) = own_memo(self, served) or [None]
-        return [Share(part, request, dataclasses.replace(served, rule_memo=memo)) for part in self.parts]
+        return [(parts[0], request, served.with_rule_memo(memo))]
 
     def learn(self, score: float, positive: bool, w: float, served: Served) -> None:
         if self._listener is not None:

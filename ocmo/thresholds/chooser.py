@@ -142,6 +142,9 @@ class Chooser(Rule):
         """Summed over the classes."""
         return ConfusionMatrix.of(*self.counts.sum(axis=0))
 
+    def weight_counted(self) -> float:
+        return self.total
+
     @property
     def total(self) -> float:
         """The weight of the events."""

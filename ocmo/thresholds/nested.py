@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import copy
 from collections.abc import Hashable, Iterator, Sequence
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -15,13 +15,8 @@ from ocmo.base.maturity import Maturity, Report
 from ocmo.base.scorer import ScoreCounts
 from ocmo.base.served import Event
 
-
-class Share(NamedTuple):
-    """A decision as one part saw it."""
-
-    part: Rule
-    request: Request
-    served: Served
+# A part, with a request and a decision as it saw them.
+Share = tuple[Rule, Request, Served]
 
 
 def decision(rule: Rule, request: Request, threshold: float, alert: bool, memo: Sequence[Any]) -> Served:
@@ -32,7 +27,7 @@ def decision(rule: Rule, request: Request, threshold: float, alert: bool, memo: 
 def own_memo(rule: Rule, served: Served) -> list[Any] | None:
     """What `decision` was given, or None if another kind of rule made it."""
     memo = served.rule_memo
-    return memo[1:] if type(memo) is list and memo[:1] == [type(rule).__name__] else None
+    return memo[1:] if type(memo) is list and memo and memo[0] == type(rule).__name__ else None
 
 
 class AnyPart:
@@ -42,7 +37,10 @@ class AnyPart:
         self._name = name
 
     def __get__(self, rule: Any, owner: type) -> bool:
-        return rule is not None and any(getattr(part, self._name) for part in rule.parts)
+        for part in () if rule is None else rule.parts:  # noqa: SIM110 - a third of the time of any()
+            if getattr(part, self._name):
+                return True
+        return False
 
 
 class NestedRule(Rule):
@@ -73,7 +71,10 @@ class NestedRule(Rule):
 
     @property
     def reads(self) -> tuple[Hashable, ...]:  # type: ignore[override]
-        return tuple(dict.fromkeys(name for part in self.parts for name in part.reads))
+        names: tuple[Hashable, ...] = ()
+        for part in self.parts:
+            names = tuple(dict.fromkeys([*names, *part.reads]) if names else part.reads)
+        return names
 
     def _require_distinct_parts(self) -> None:
         rules = list(_all_within(self))
@@ -91,27 +92,27 @@ class NestedRule(Rule):
         return all(part.allows(request) for part in self.parts[:1])
 
     def commit(self, request: Request, served: Served) -> None:
-        for share in self._shares(request, served):
-            share.part.commit(share.request, share.served)
+        for part, its_request, its_decision in self._shares(request, served):
+            part.commit(its_request, its_decision)
 
     def teach(self, request: Request, positive: bool, served: Served | None, actions: int) -> None:
         if request.w == 0:
             return
         served = served or self.serve_request(request)
-        for share in self._shares(request, served):
-            share.part.teach(share.request, positive, share.served, actions)
+        for part, its_request, its_decision in self._shares(request, served):
+            part.teach(its_request, positive, its_decision, actions)
         super().teach(request, positive, served, actions)
 
     def learn(self, score: float, positive: bool, w: float, served: Served) -> None:
         """The parts have learned already."""
 
     def await_report(self, request: Request, served: Served) -> None:
-        for share in self._shares(request, served):
-            share.part.await_report(share.request, share.served)
+        for part, its_request, its_decision in self._shares(request, served):
+            part.await_report(its_request, its_decision)
 
     def hear_report(self, request: Request, served: Served, report: Report) -> None:
-        for share in self._shares(request, served):
-            share.part.hear_report(share.request, share.served, report)
+        for part, its_request, its_decision in self._shares(request, served):
+            part.hear_report(its_request, its_decision, report)
 
     def follow_maturity(self, maturity: Maturity) -> None:
         for part in self.parts:

@@ -42,6 +42,10 @@ _FEWEST_REPORTS = 5
 _ENOUGH_TO_TELL = 100
 
 
+def _is_blank(amount: Any) -> bool:
+    return amount != amount if type(amount) is float else is_missing(amount)
+
+
 def _loss(probability: float, positive: bool) -> float:
     return -math.log(max(probability if positive else 1 - probability, _SUREST))
 
@@ -167,13 +171,15 @@ class Priced(Rule):
         return self._is_bounded and 0 <= score <= 1 and self._doubt < _DOUBT
 
     def _mapped(self, score: float) -> float:
-        return self._chances[min(bisect.bisect_left(self._edges, score), len(self._chances) - 1)]
+        chances = self._chances
+        place = bisect.bisect_left(self._edges, score)
+        return chances[place] if place < len(chances) else chances[-1]
 
     def _expected_prices(self, x: Event) -> tuple[float, ...]:
-        usual = {
-            name: total / count for name, (count, total) in self._amounts.items() if is_missing(x.get(name))
-        }
-        return self.metric.prices({**x, **usual} if usual else x)
+        for name, (count, total) in self._amounts.items():
+            if _is_blank(x.get(name)):
+                x = {**x, name: total / count}
+        return self.metric.prices(x)
 
     def worth(self, request: Request) -> float:
         tp, fp, fn, tn = self._expected_prices(request.x)
@@ -195,16 +201,17 @@ class Priced(Rule):
         self.threshold = served.threshold
         if self._lease:
             self._has_decided = True
-        amounts: dict[str, Any] = {name: request.x.get(name) for name in self.metric.features}
-        priced = {
-            name: float(amount) for name, amount in amounts.items() if not is_missing(amount) and amount >= 0
-        }
-        self._n_unpriced += len(priced) < len(amounts)
-        for name, amount in priced.items():
-            count, total = self._amounts.get(name, (0, 0.0))
-            self._amounts[name] = [count + 1, total + amount]
-        if len(priced) < len(amounts) and self._n_unpriced == _ENOUGH_TO_TELL:
-            for name in amounts.keys() - self._amounts.keys():
+        is_unpriced = False
+        for name in self.metric.features:
+            amount: Any = request.x.get(name)
+            if _is_blank(amount) or amount < 0:
+                is_unpriced = True
+            else:
+                count, total = self._amounts.get(name, (0, 0.0))
+                self._amounts[name] = [count + 1, total + float(amount)]
+        self._n_unpriced += is_unpriced
+        if is_unpriced and self._n_unpriced == _ENOUGH_TO_TELL:
+            for name in set(self.metric.features) - self._amounts.keys():
                 warnings.warn(
                     f"Priced: no event so far has had a price in the feature {name!r}", stacklevel=2
                 )

@@ -113,7 +113,7 @@ class Segmented(NestedRule):
     def _shares(self, request: Request, served: Served) -> list[Share]:
         score, threshold, memo = own_memo(self, served) or (request.score, served.threshold, None)
         inner = Served(None, score, threshold, served.alert, served.at, memo)
-        return [Share(self.rule, request._replace(score=score), inner)]
+        return [(self.rule, request._replace(score=score), inner)]
 
     def learn(self, score: float, positive: bool, w: float, served: Served, x: Event = NO_EVENT) -> None:
         if self._is_steady:

@@ -3,6 +3,7 @@ from __future__ import annotations
 from collections.abc import Collection, Hashable, Mapping
 from typing import Any
 
+from ocmo._kernels.events import MAX_VALUE
 from ocmo.base.maturity import Maturity
 from ocmo.common.checks import Allowed, Setting, integer, optional, plain
 from ocmo.cpe.boosted._columns import TREES_ONLY
@@ -86,6 +87,16 @@ class Boosted(Staged):
     def strengths(self) -> dict[Hashable, float]:
         """About how far each feature that the trees see has lately moved the log odds, either way."""
         return self._inner.strengths()
+
+    def surely_takes(self, x: Any) -> bool:
+        if type(x) is not dict:
+            return False
+        for key, value in x.items():
+            kind = type(value)
+            is_number = (kind is float or kind is int or kind is bool) and not abs(value) > MAX_VALUE
+            if type(key) is not str or not (is_number or kind is str or value is None):
+                return False
+        return True
 
     def _with_young_trees(self) -> WithYoungTrees:
         return WithYoungTrees(self.model, self.ids, self.amounts)
