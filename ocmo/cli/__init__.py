@@ -23,7 +23,7 @@ _INTERRUPTED = 130
 _PIPE_CLOSED = 141
 _KEYWORD = re.compile(
     r"(?<![^ ])(target|positive|drop|text|categorical|weight|keep|score|decimal|encoding|separator"
-    r"|delay|time|label_time|window|missing)=(?=[ ,;]|$)"
+    r"|delay|time|label_time|time_format|time_unit|sheet|window|missing)=(?=[ ,;]|$)"
 )
 
 

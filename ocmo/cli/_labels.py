@@ -6,14 +6,17 @@ import argparse
 from collections.abc import Callable
 from typing import Any
 
+from ocmo.cli._times import Seconds
+
 
 def duration(text: str) -> float:
     from ocmo.common.times import parse_duration
 
     try:
-        return parse_duration(text)
+        seconds = parse_duration(text)
     except ValueError as error:
         raise argparse.ArgumentTypeError(str(error)) from None
+    return Seconds(seconds) if text.strip()[-1].isalpha() else seconds
 
 
 def _wait(text: str) -> bool | str:

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import argparse
 import itertools
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from ocmo.cli._labels import add_wait_option, duration, missing_label
 from ocmo.cli._models import add_model_options, check_brings_model, new_model
 from ocmo.cli._saved import add_pickle_option, load_per_key
+from ocmo.cli._times import Seconds, add_time_options, default_unit
 
 if TYPE_CHECKING:
     from ocmo.consumers import LabelJoiner, PerKey
@@ -44,6 +45,7 @@ def add_service_options(parser: argparse.ArgumentParser) -> None:
         type=int,
         help="most events to remember per key (default: a million in memory, a billion on disk)",
     )
+    add_time_options(parser)
     model = add_model_options(parser)
     model.add_argument("--start", metavar="FILE", help="start from a saved model, or from a backfill")
     model.add_argument(
@@ -99,3 +101,13 @@ def joiner_of(options: argparse.Namespace, start: PerKey | None, *, is_on_disk: 
     if options.max_pending is None and is_on_disk:
         settings["max_pending"] = MOST_ON_DISK
     return LabelJoiner(model, **settings)
+
+
+def time_options(options: argparse.Namespace, joiner: LabelJoiner, start: PerKey | None) -> dict[str, Any]:
+    """For a `Service`. Live times need not be spelt as those of a backfill were, but are counted alike."""
+    unit = default_unit(options, joiner.model.active_rule.needs_time)
+    if start is not None and (
+        options.window is None or (unit is None and isinstance(options.window, Seconds))
+    ):
+        unit = "auto" if "time_unit" in start.reading else None
+    return {"time_format": options.time_format, "time_unit": options.time_unit or unit}

@@ -11,6 +11,7 @@ from ocmo.cli._labels import add_wait_option, duration, missing_label
 from ocmo.cli._logging import add_log_option, logging_to_stderr
 from ocmo.cli._models import add_model_options, new_model
 from ocmo.cli._startup import load_library
+from ocmo.cli._times import add_time_options, time_reader
 
 _DESCRIPTION = """\
 Train a model from history, or one for each key, and save a file for
@@ -44,7 +45,7 @@ def register(commands: Any) -> None:
     )
     add("--save", metavar="FILE", required=True, help="where the models go")
     add("--key", metavar="COL", help="the column that picks a row's model; by default there is one model")
-    add("--time", metavar="COL", help="order each key's rows by this column of numbers or ISO 8601 times")
+    add("--time", metavar="COL", help="order each key's rows by this column of numbers or dates")
     add = parser.add_argument_group(
         "late labels", "Without --window, each label is learned at once."
     ).add_argument
@@ -63,6 +64,7 @@ def register(commands: Any) -> None:
         metavar="TIME",
         help="leave out later events and labels (default: the time of the latest event)",
     )
+    add_time_options(parser)
     add_reading_options(parser)
     add_model_options(parser, many=False)
     add = parser.add_argument_group("workers").add_mutually_exclusive_group().add_argument
@@ -80,6 +82,7 @@ def run(options: argparse.Namespace) -> None:
 
     model = new_model(options)
     others = {name: getattr(options, name) for name in _PASSED_ON}
+    others |= time_reader(options, model.active_rule.needs_time).notes
     missing = missing_label(options, model, None)
     with logging_to_stderr(options.log_level):
         models = backfill(

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from ocmo.cli._files import check_output
 from ocmo.cli._labels import duration
 from ocmo.cli._logging import add_log_option, logging_to_stderr
-from ocmo.cli._service import add_service_options, check_service_options, joiner_of, start_of
+from ocmo.cli._service import add_service_options, check_service_options, joiner_of, start_of, time_options
 from ocmo.cli._startup import load_library
 
 if TYPE_CHECKING:
@@ -108,7 +108,15 @@ def _run_on_lines(options: argparse.Namespace, joiner: LabelJoiner, start: PerKe
     from ocmo.consumers.lines import running
     from ocmo.consumers.service import Service
 
-    service = Service(joiner, start, options.positive, options.shared, options.explain, options.control)
+    service = Service(
+        joiner,
+        start,
+        options.positive,
+        options.shared,
+        options.explain,
+        options.control,
+        **time_options(options, joiner, start),
+    )
     service.use(PerKey(service.template, max_live=options.max_live))
     state = None
     if options.checkpoint:
@@ -135,7 +143,9 @@ def _run_on_kafka(options: argparse.Namespace, joiner: LabelJoiner, start: PerKe
     given = {
         name: value for name in [*_KAFKA_ONLY, "output", "dead_letters"] if (value := getattr(options, name))
     }
-    consume_kafka(joiner, options.broker, start=start, **given, **always)
+    consume_kafka(
+        joiner, options.broker, start=start, **given, **always, **time_options(options, joiner, start)
+    )
 
 
 def _check(options: argparse.Namespace) -> None:

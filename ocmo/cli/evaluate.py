@@ -14,9 +14,11 @@ from ocmo.cli._labels import add_wait_option, duration, missing_label
 from ocmo.cli._models import add_model_options, check_brings_model, new_models
 from ocmo.cli._saved import add_pickle_option, load_classifier
 from ocmo.cli._startup import load_library
+from ocmo.cli._times import add_time_options, time_reader
 from ocmo.common.extras import require
 
 if TYPE_CHECKING:
+    from ocmo.common.times import TimeReader
     from ocmo.evaluate import Report
     from ocmo.io.source import Source
 
@@ -54,7 +56,7 @@ def register(commands: Any) -> None:
         "late labels", "Without these, each label is learned at once."
     ).add_argument
     add("--delay", metavar="N", type=int, default=0, help="learn each label N rows late")
-    add("--time", metavar="COL", help="when each event is decided: ISO 8601 or a number; rows in this order")
+    add("--time", metavar="COL", help="when each event is decided: a date or a number; rows in this order")
     add("--label-time", metavar="COL", help="when its label is known")
     add(
         "--window", metavar="TIME", type=duration, help="learn each event this long after it came: 90, 2h, 7d"
@@ -65,6 +67,7 @@ def register(commands: Any) -> None:
         help="the label of an event that got none by then; by default it is dropped",
     )
     add_wait_option(add)
+    add_time_options(parser)
     output = parser.add_argument_group("output")
     output.add_argument("--json", action="store_true", help="print the report as one JSON object")
     output.add_argument("--plot", metavar="FILE", help="draw the report in a .png, .svg or .pdf file")
@@ -78,7 +81,9 @@ def run(options: argparse.Namespace) -> None:
     models, like = _resumed(options) if options.resume else (new_models(options), {"verbatim": False})
     if options.save and len(models) > 1:
         raise ValueError("--save keeps one model, so it takes one --model and one --rule")
-    source, reports = _validated(models, like, options)
+    has_budget = any(model.active_rule.needs_time for model in models.values())
+    times = time_reader(options, has_budget, like if "time" in like else None)
+    source, reports = _validated(models, like, times, options)
 
     from ocmo.engine import Replayer
     from ocmo.evaluate import Comparison
@@ -91,7 +96,7 @@ def run(options: argparse.Namespace) -> None:
             (model,) = models.values()
             model.features = Reader.like(source.reading)
             timing = {"time": options.time} if options.time and Replayer(model).wants_times else {}
-            saved.write(options.save, model, {"reading": source.reading | timing})
+            saved.write(options.save, model, {"reading": source.reading | times.notes | timing})
         if options.plot:
             result.plot(options.plot)
     finally:  # A full disk does not cost the report, nor a closed pipe the model.
@@ -129,7 +134,7 @@ def _resumed(options: argparse.Namespace) -> tuple[dict[str, Any], dict[str, Any
 
 
 def _validated(
-    models: dict[str, Any], like: dict[str, Any], options: argparse.Namespace
+    models: dict[str, Any], like: dict[str, Any], times: TimeReader, options: argparse.Namespace
 ) -> tuple[Source, list[Report]]:
     from ocmo.evaluate.chunks import file_options, of_file
     from ocmo.evaluate.timetable import Timetable
@@ -138,7 +143,7 @@ def _validated(
     missing = missing_label(options, next(iter(models.values())), like.get("positive"))
     reads = [name for model in models.values() for name in model.active_rule.reads]
     timetable = Timetable(
-        options.delay, options.time, options.label_time, options.window, missing, options.wait
+        options.delay, options.time, options.label_time, options.window, missing, options.wait, times
     )
     source = source_of(
         options,

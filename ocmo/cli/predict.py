@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any
 from ocmo.cli._files import add_file_options, check_input, check_output, read_ahead, source_of
 from ocmo.cli._saved import add_pickle_option, load_classifier
 from ocmo.cli._startup import load_library
+from ocmo.cli._times import add_time_options, time_reader
 from ocmo.common.files import replacing
 from ocmo.common.progress import progress_bar
 
@@ -47,6 +48,7 @@ def register(commands: Any) -> None:
     parser.add_argument(
         "--time", metavar="COL", help="each row's time, for a model that uses it (default: as in training)"
     )
+    add_time_options(parser)
     output = parser.add_argument_group("output")
     output.add_argument(
         "--keep", metavar="COL", action="append", default=[], help="copy a column, such as an id; repeatable"
@@ -77,7 +79,6 @@ def run(options: argparse.Namespace) -> None:
 
 def _predictions(options: argparse.Namespace, progress: bool | None) -> Iterator[bytes]:
     from ocmo.common.checks import RowError
-    from ocmo.common.times import required_times
 
     if options.explain < 0:
         raise ValueError(f"--explain must be at least 0, got {options.explain}")
@@ -85,6 +86,7 @@ def _predictions(options: argparse.Namespace, progress: bool | None) -> Iterator
     model = model if options.live else model.steady()
     rule = model.active_rule
     time = options.time or like.get("time")
+    reader = time_reader(options, rule.needs_time, like)
     if options.explain:
         model.explain_one({})  # A model that cannot is refused before any output.
     source = source_of(
@@ -107,7 +109,7 @@ def _predictions(options: argparse.Namespace, progress: bool | None) -> Iterator
     ):
         for X, _, _, kept in chunks:
             try:
-                times = required_times(kept[time]) if time else None
+                times = reader.required(kept[time])[0] if time else None
             except RowError as error:
                 raise ValueError(f"{source.name}, row {done + error.row + 1:,}: {error}") from None
             if not done and times is not None and rule.rewind(float(times[0])):

@@ -9,7 +9,7 @@ from typing import Any
 
 from ocmo.cli._labels import duration
 from ocmo.cli._logging import add_log_option, logging_to_stderr
-from ocmo.cli._service import add_service_options, check_service_options, joiner_of, start_of
+from ocmo.cli._service import add_service_options, check_service_options, joiner_of, start_of, time_options
 from ocmo.cli._startup import load_library
 
 _DESCRIPTION = """\
@@ -62,8 +62,9 @@ def run(options: argparse.Namespace) -> None:
     start = start_of(options)
     with logging_to_stderr(options.log_level):
         joiner = joiner_of(options, start, is_on_disk=True)
+        times = time_options(options, joiner, start)
         serve(
-            Service(joiner, start, options.positive, options.shared, options.explain, control=True),
+            Service(joiner, start, options.positive, options.shared, options.explain, control=True, **times),
             Path(options.state_dir),
             options.host,
             options.port,

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from ocmo.common.checks import POSITIVE
-from ocmo.common.times import parse_time
+from ocmo.common.times import TimeReader
 from ocmo.consumers._bounds import NO_THRESHOLD, Bounds
 from ocmo.consumers._messages import checked_name
 from ocmo.consumers.joiner import LabelJoiner
@@ -55,6 +55,7 @@ class Controls:
     def __init__(self, model: Engine, is_shared: bool) -> None:
         self._model = model
         self._is_shared = is_shared
+        self.times = TimeReader()
         self._bounds: dict[str | None, Bounds | None] = {}
         self._metrics: dict[str | None, str] = {}
 
@@ -75,7 +76,7 @@ class Controls:
             return
         if not self._model.active_rule.has_threshold:
             raise ValueError(NO_THRESHOLD)
-        bounds = None if action == "release" else _bounds_in(fields, default_time)
+        bounds = None if action == "release" else _bounds_in(fields, self.times, default_time)
         self._bounds = {key: bounds} if key is None else {**self._bounds, key: bounds}
         logger.info("for %s, %s", scope, bounds or "the threshold is free")
 
@@ -132,18 +133,18 @@ def _action_and_key(fields: Mapping[str, Any]) -> tuple[str, str | None]:
     return action, None if key is None else str(checked_name("key", key))
 
 
-def _bounds_in(fields: Mapping[str, Any], default_time: float | None) -> Bounds:
+def _bounds_in(fields: Mapping[str, Any], times: TimeReader, default_time: float | None) -> Bounds:
     low, high = ("threshold", "threshold") if fields["control"] == "pin" else ("min", "max")
     try:
-        return Bounds.checked(fields.get(low), fields.get(high), _expiry(fields, default_time))
+        return Bounds.checked(fields.get(low), fields.get(high), _expiry(fields, times, default_time))
     except TypeError as error:
         raise ValueError(str(error)) from None
 
 
-def _expiry(fields: Mapping[str, Any], default_time: float | None) -> Any:
+def _expiry(fields: Mapping[str, Any], times: TimeReader, default_time: float | None) -> float | None:
     if fields.get("for") is None:
-        return fields.get("until")
-    start = fields.get("at", default_time)
+        return None if fields.get("until") is None else times.one(fields["until"])
+    start = default_time if fields.get("at") is None else times.one(fields["at"])
     if start is None or "until" in fields:
         raise ValueError('"for" needs a time "at" to count from, and goes with no "until"')
-    return parse_time(start) + POSITIVE.check('"for", in seconds,', fields["for"])
+    return start + POSITIVE.check('"for", in seconds,', fields["for"])

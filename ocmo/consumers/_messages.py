@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import orjson
 
-from ocmo.common.times import parse_time
+from ocmo.common.times import TimeReader
 
 MAX_BYTES = 2**24
 _MAX_NAME = 1024
@@ -26,12 +26,8 @@ class Message(NamedTuple):
     y: Any
 
 
-def parse(raw: bytes | None, default_time: float | None = None) -> Message:
-    """Raises ValueError with the reason for a dead letter."""
-    return message_of(fields_of(raw), default_time)
-
-
-def message_of(fields: dict[str, Any], default_time: float | None = None) -> Message:
+def message_of(fields: dict[str, Any], times: TimeReader, default_time: float | None = None) -> Message:
+    """Raises ValueError with the reason for a dead letter. `default_time` is in seconds."""
     x = fields.get("x")
     y = fields.get("y")
     key = fields.get("key")
@@ -47,9 +43,9 @@ def message_of(fields: dict[str, Any], default_time: float | None = None) -> Mes
     if x and not _NESTED.isdisjoint(map(type, x.values())):
         name = next(name for name, value in x.items() if type(value) in _NESTED)
         raise ValueError(f"feature {name!r} is nested: a value must be a number, a string, a boolean or null")
-    if at is None and (at := default_time) is None:
+    seconds = default_time if at is None else times.one(at)
+    if seconds is None:
         raise ValueError('the message has no time "at"')
-    seconds = parse_time(at)
     return Message(
         checked_name("id", fields.get("id")),
         None if key is None else str(checked_name("key", key)),

@@ -32,7 +32,6 @@ _LOG_ODDS_FACTOR = 3  # In place of `_FACTOR`, since a spread changes less in lo
 _EXTREME = 2.0**-53  # Nearer to 0 or 1 than this, a probability's log odds say nothing more.
 # The rule moves the rate of alerts too. It is the scores' doing if their 90th percentile has moved with it.
 _TELLING_MOVE = 0.15  # As a share of their usual spread.
-LOOKS_LIKE_MILLISECONDS = 1e11  # In seconds, the year 5138.
 
 
 class Figures(NamedTuple):

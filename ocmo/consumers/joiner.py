@@ -23,7 +23,7 @@ from ocmo.common.checks import (
     number,
     plain,
 )
-from ocmo.common.times import DURATION, NUMBER, read_time
+from ocmo.common.times import DURATION, NUMBER, TimeReader, default_unit, read_time
 from ocmo.consumers._bias import draw
 from ocmo.consumers._bounds import NO_THRESHOLD, Bounds
 from ocmo.consumers._early import EarlyLearning
@@ -111,6 +111,7 @@ class LabelJoiner(Stateful):
     transient = (
         *("lock", "_ledger", "_store", "_health", "_early", "_learns_early", "_time_kind", "_missing_side"),
         *("_serve", "_learn", "_bounds", "_imposed", "_imposed_metric", "_latest"),
+        *("_time_unit", "_times", "_is_given_seconds"),
     )
     model: Setting[Engine] = Setting(CLASSIFIER, mutable=False)
     window = Setting(DURATION)
@@ -158,6 +159,9 @@ class LabelJoiner(Stateful):
         self._health = Health(model, self.window)
         self._bounds: Bounds | None = None
         self._time_kind: str | None = None
+        self._time_unit = default_unit(window, has_budget=False)
+        self._times: TimeReader | None = None
+        self._is_given_seconds = False  # A consumer or a backfill has read the times already.
         # A consumer's controls set these, which are not saved.
         self._imposed: Bounds | None = None
         self._imposed_metric: str | None = None
@@ -263,7 +267,7 @@ class LabelJoiner(Stateful):
         """Keep the threshold within bounds for events from before `until`. The rule learns on behind them."""
         if not self.model.active_rule.has_threshold:
             raise ValueError(NO_THRESHOLD)
-        self._bounds = Bounds.checked(low, high, until)
+        self._bounds = Bounds.checked(low, high, None if until is None else self._read_time(until)[0])
 
     def pin(self, threshold: float, *, until: Time | None = None) -> None:
         """Hold the threshold at one value for events from before `until`."""
@@ -405,10 +409,17 @@ class LabelJoiner(Stateful):
     def _checked(self, id: Hashable, at: Any) -> tuple[float, str]:
         if type(id) not in (str, int) and (id is None or not HASHABLE.contains(id) or id != id):
             raise ValueError(f"an id must be hashable, and neither None nor NaN, got {id!r}")
-        now, kind = read_time(at)
+        now, kind = read_time(at) if self._is_given_seconds else self._read_time(at)
         if kind != self._time_kind and self._time_kind:
             raise ValueError(f"the time {at!r} is {kind}, but each time so far was {self._time_kind}")
         return now, kind
+
+    def _read_time(self, at: Any) -> tuple[float, str]:
+        """As a consumer reads the time of a message."""
+        if self._times is None:
+            self._times = TimeReader(None, self._time_unit, lambda doubt: self._health.log("unit", doubt))
+        kind = NUMBER if isinstance(at, str) else read_time(at)[1]
+        return self._times.one(at), kind
 
     def _note_order(self, now: float) -> None:
         ledger = self._ledger
@@ -575,6 +586,7 @@ class LabelJoiner(Stateful):
             **self._health.export(),
             "bounds": self._bounds and list(self._bounds),
             "time_kind": self._time_kind,
+            **({"time_unit": self._time_unit} if self._time_unit else {}),
             "stale_run": self._ledger.clock.stale_run,
             "leap_run": self._ledger.clock.leap_run,
         }
@@ -586,6 +598,7 @@ class LabelJoiner(Stateful):
         self._health.restore(learned)
         self._bounds = learned["bounds"] and Bounds(*map(float, learned["bounds"]))
         self._time_kind = learned["time_kind"]
+        self._time_unit = learned.get("time_unit")
         self._ledger.clock.stale_run = int(learned["stale_run"])
         self._ledger.clock.leap_run = int(learned["leap_run"])
 

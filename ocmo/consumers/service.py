@@ -9,10 +9,10 @@ from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import Any, Protocol
 
 from ocmo.common.checks import integer
+from ocmo.common.times import TimeReader, with_flags
 from ocmo.consumers._controls import Controls, Erasure
-from ocmo.consumers._messages import Message
+from ocmo.consumers._messages import Message, fields_of, message_of
 from ocmo.consumers._metrics import Metrics
-from ocmo.consumers._monitor import LOOKS_LIKE_MILLISECONDS
 from ocmo.consumers.joiner import LabelJoiner
 from ocmo.consumers.per_key import PerKey
 from ocmo.consumers.spellings import Spelling, spelling_for
@@ -57,6 +57,8 @@ class Service:
         explain: int = 0,
         control: bool = False,
         one_model: bool = False,
+        time_format: str | None = None,
+        time_unit: str | None = None,
     ) -> None:
         explain = integer(0).check("explain", explain)
         is_many = isinstance(template, LabelJoiner) and not template.model.active_rule.has_threshold
@@ -81,6 +83,11 @@ class Service:
         self._spellings: dict[str, Spelling] = {}
         self._next_log = time.monotonic() + _SECONDS_BETWEEN_LOGS
         self._quiet_until: dict[str, float] = {}
+        self.times = self.controls.times = TimeReader(
+            time_format,
+            time_unit or template._time_unit,
+            lambda doubt: self.report("unit", with_flags(doubt)),
+        )
         self.use(PerKey(self.template))
 
     def use(self, models: Models) -> None:
@@ -95,6 +102,13 @@ class Service:
         self.starts.warm_up()
 
     # Messages.
+
+    def parse(self, raw: bytes | dict[str, Any] | None, default_time: float | None = None) -> Message:
+        """From JSON or its fields. Raises ValueError with the reason. `default_time` is in seconds."""
+        try:
+            return message_of(raw if type(raw) is dict else fields_of(raw), self.times, default_time)  # type: ignore[arg-type]
+        except ValueError as error:
+            raise ValueError(with_flags(str(error))) from None
 
     def take(self, message: Message) -> Answer:
         key = self._model_key(message.key)
@@ -112,10 +126,6 @@ class Service:
         name = self._name(key, id)
         if self.controls.are_in_force or joiner._imposed:
             self.controls.impose(joiner, key, at)
-        if at > LOOKS_LIKE_MILLISECONDS and not self.totals["events"] + self.totals["labels"]:
-            self.report(
-                "unit", f'"at" is {at:.0f}, which looks like milliseconds: a window such as 2h is in seconds'
-            )
         start = time.perf_counter() if self.metrics else 0.0
         model = joiner.model
         spelling = self._spelling_for(model)
@@ -249,6 +259,7 @@ class Service:
         joiner._health.log = lambda kind, trouble: self.report(
             kind, f"key {key!r:.100}: {trouble}" if key else trouble
         )
+        joiner._is_given_seconds = True
         return joiner
 
     def report(self, kind: str, trouble: str, level: int = logging.WARNING) -> None:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ocmo.common.checks import RowError, integer, optional
-from ocmo.common.times import DURATION, parse_times
+from ocmo.common.times import DURATION, TimeReader
 from ocmo.engine.horizon import WAIT
 from ocmo.evaluate._queue import Queue
 
@@ -43,7 +43,9 @@ class Timetable:
         window: Any = None,
         missing: Any = None,
         wait: bool | str = "auto",
+        times: TimeReader | None = None,
     ) -> None:
+        self.times = times or TimeReader()
         self.wait = WAIT.check("progressive: wait", wait)
         self._delay = integer(0).check("progressive: delay", delay)
         self._window = optional(DURATION).check("progressive: window", window)
@@ -134,7 +136,7 @@ class Timetable:
 
     def _read(self, name: Hashable, cells: Mapping[Hashable, Any]) -> np.ndarray:
         try:
-            seconds, are_dates = parse_times(cells[name])
+            seconds, are_dates = self.times.column(cells[name])
         except RowError as error:
             raise ValueError(f"row {self._rows + error.row + 1:,}, column {name!r}: {error}") from None
         if name == self._time:

@@ -11,7 +11,8 @@ from ocmo.base import Scorer
 from ocmo.base.classes import Classes
 from ocmo.classifier import ThresholdClassifier
 from ocmo.common.progress import progress_bar
-from ocmo.engine import Replayer
+from ocmo.common.times import TimeReader, default_unit
+from ocmo.engine import Engine, Replayer
 from ocmo.evaluate._classes import ClassRecorder
 from ocmo.evaluate._recorder import Recorder
 from ocmo.evaluate.chunks import Chunk, as_chunks
@@ -38,6 +39,8 @@ def progressive(
     window: Any = None,
     missing: Any = None,
     wait: bool | str = "auto",
+    time_format: str | None = None,
+    time_unit: str | None = None,
     progress: bool | None = None,
 ) -> Any:
     """Decide on each event, then learn it, in one pass and bounded memory. The model ends up trained.
@@ -62,7 +65,7 @@ def progressive(
         As in river: event `i` is learned just before event `i + delay` is decided. The rule learns
         from the score and the decision that were served.
     time, label_time
-        The columns that say when each event is decided, and when its label is known: datetimes, ISO 8601
+        The columns that say when each event is decided, and when its label is known: datetimes, dates as
         text or numbers. They are no features. A label is learned once its time has passed.
     window, missing
         As in a `LabelJoiner`: each event is learned once this long has passed, as `missing` if its
@@ -71,6 +74,9 @@ def progressive(
         As in a `LabelJoiner`. With `label_time`, `window` and `missing=False`, "auto" uses each report as it
         comes, and rows that are still young at the end are not taken for negatives. With True every event
         waits for its window, and with False for its label alone.
+    time_format, time_unit
+        How times are written, where that is ambiguous: a `strptime` pattern, "dmy", "mdy" or "ymd"; and
+        "s", "ms", "us", "ns" or "excel".
     progress
         Whether to show a bar. By default only on a terminal.
 
@@ -84,7 +90,9 @@ def progressive(
     """
     several = isinstance(model, Mapping | list | tuple)
     models = _by_name(model if several else [model])
-    timetable = Timetable(delay, time, label_time, window, missing, wait)
+    has_budget = any(isinstance(one, Engine) and one.active_rule.needs_time for one in models.values())
+    times = TimeReader(time_format, time_unit or default_unit(window, has_budget))
+    timetable = Timetable(delay, time, label_time, window, missing, wait, times)
     chunks, total = as_chunks(data, target, timetable, any_reads_times(models), classes_of(models, metric))
     with contextlib.closing(chunks):
         reports = validate(

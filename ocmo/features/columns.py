@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from ocmo.base.rows.arrow import encoded
 from ocmo.common.checks import RowError
 from ocmo.common.text import shown
-from ocmo.common.times import parse_times
+from ocmo.common.times import TimeReader
 from ocmo.features.spelling import (
     CATEGORY,
     DATE,
@@ -119,7 +119,7 @@ def as_timestamps(name: str, array: pa.Array) -> pa.Array:
         return array.cast(pa.timestamp("us"), safe=False)
     texts, codes = encoded(present(as_text(name, array)))
     try:
-        seconds, _ = parse_times(np.array(texts, object))
+        seconds, _ = TimeReader(warn=None).column(np.array(texts, object))
     except RowError as error:
         raise RowError((codes == error.row).argmax(), f"in column {shown(name)} {error}") from None
     seconds[np.abs(seconds) > _LATEST_SECONDS] = np.nan

@@ -2,6 +2,7 @@ from __future__ import annotations
 
 import dataclasses
 import math
+import warnings
 from collections.abc import Callable, Mapping
 from typing import Any, cast
 
@@ -13,6 +14,7 @@ from ocmo.base.maturity import Maturity, Report
 from ocmo.base.metric import are_alike
 from ocmo.base.served import Event
 from ocmo.common.checks import Allowed, Setting, optional
+from ocmo.common.times import UNITS, looks_like
 from ocmo.metrics import AlertBudget
 from ocmo.metrics.names import MetricLike, as_objective, priced_by
 from ocmo.thresholds._handover import HandsOver, recount, taking_over
@@ -226,6 +228,12 @@ class Budgeted(NestedRule):
 
     def _spend(self, request: Request, served: Served) -> None:
         assert request.at is not None
+        if not self._n_events and (unit := looks_like(request.at)) in ("ms", "us", "ns"):
+            warnings.warn(
+                f"the budget's times look like {UNITS[unit]}, but a period such as 1d is in seconds: pass "
+                "datetimes or seconds, or name the unit with time_unit=",
+                stacklevel=1,
+            )
         place = self._place(request.at)
         self._clock.tell(request.at, self._per, self._n_events)
         self._clock.is_set_back_by(request.at, self._per, self._n_events)

@@ -216,7 +216,7 @@ def test_weights_are_learned(tmp_path):
         ("1,0,1,1,5\n2,1,,0,5\n3,50,,0,5\n", {"missing": None}, "little but positives", "learned", 1),
         ("1,45659.4,,0,5\n2,45744.4,,0,5\n", {"window": 5_184_000}, "span 85 .* may be days", "pending", 2),
         ('15,0,,0,5\n"1,017",1,,0,5\n', {}, "'1,017' seem to have thousands separators", "events", 2),
-        ("1,1700000000000,,0,5\n", {}, "look like milliseconds", "events", 1),
+        ("1,1700000000000,,0,5\n", {}, "looks like milliseconds", "events", 1),
     ],
 )
 def test_odd_rows_are_met_as_a_joiner_meets_them_and_counted(tmp_path, rows, options, warning, name, count):

@@ -112,7 +112,7 @@ def test_a_list_that_fails_halfway_is_undone_and_its_neighbours_are_not(tmp_path
     with serving(tmp_path) as client:
         send(client, {**EVENT, "id": 0})
         results = client.desk.apply(
-            [Request.parsed("events", 0, json.dumps(body).encode()) for body in bodies]
+            [Request.parsed(client.desk.service, "events", 0, json.dumps(body).encode()) for body in bodies]
         )
         assert [isinstance(result, Refusal) for result in results] == [False, True, False]
         assert [client.get(f"/decisions/{id}").status_code for id in range(5)] == [200, 200, 404, 404, 200]
@@ -172,7 +172,9 @@ def test_a_forgotten_entity_is_in_no_file(tmp_path):
 def test_a_backlog_past_its_limit_is_refused():
     async def flood():
         line = _line.Line(None)
-        request = Request.parsed("events", 0, json.dumps([EVENT] * 1000).encode())
+        request = Request.parsed(
+            Service(traffic.joiner(), None, None), "events", 0, json.dumps([EVENT] * 1000).encode()
+        )
         for _ in range(10):
             line.answer(request)
         with pytest.raises(Refusal, match="backlog") as refusal:

@@ -40,7 +40,9 @@ def write(folder):
         if y:
             joiner.label(id, y, at)
         requests = [
-            Request.parsed("events", 0, json.dumps({"id": id, "at": at, "x": event(at), "y": y}).encode())
+            Request.parsed(
+                desk.service, "events", 0, json.dumps({"id": id, "at": at, "x": event(at), "y": y}).encode()
+            )
         ]
         desk.apply(requests)
         desk.secure(requests)

@@ -23,8 +23,7 @@ from ocmo.classifier import ThresholdClassifier
 from ocmo.common.checks import RowError, integer, optional
 from ocmo.common.files import exclusive
 from ocmo.common.progress import progress_bar
-from ocmo.common.times import as_datetime, parse_times
-from ocmo.consumers._monitor import LOOKS_LIKE_MILLISECONDS
+from ocmo.common.times import TimeReader, as_datetime, default_unit
 from ocmo.consumers.backfill._tally import Tally
 from ocmo.consumers.backfill._workers import Runner, dask_runner, local_runner
 from ocmo.consumers.joiner import LabelJoiner
@@ -67,6 +66,8 @@ def backfill(
     missing: Any = None,
     wait: bool | str = "auto",
     as_of: float | str | datetime.date | None = None,
+    time_format: str | None = None,
+    time_unit: str | None = None,
     workers: int | None = None,
     scheduler: str | None = None,
     progress: bool | None = None,
@@ -93,7 +94,7 @@ def backfill(
         The columns of the key, which is read as text, and of the label. With no key there is one
         model, under the key "", which a consumer gives the messages that have none.
     time
-        A column of numbers or ISO 8601 times by which to order each key's rows, for files that are
+        A column of numbers or dates by which to order each key's rows, for files that are
         not in order. A worker then holds about 1/32 of the rows at once, or with no key all of them.
     id, label_time
         For `window`, which needs `id` and `time`: the columns of each event's id, and of when its
@@ -104,6 +105,8 @@ def backfill(
     as_of
         Leave out the events and the labels that came after this time. By default it is that of the
         latest event.
+    time_format, time_unit
+        How times are written, as in `progressive`.
     workers
         How many local processes to use, each on one core. By default one per core.
     scheduler
@@ -120,7 +123,11 @@ def backfill(
     if workers and scheduler:
         raise ValueError("backfill: give workers or scheduler, not both; a cluster has its own workers")
     joining = _joining(model, time, id, label_time, window, missing, wait, as_of)
-    given_end = None if as_of is None else _moment(as_of)
+    times = TimeReader(
+        time_format, time_unit or default_unit(window, model.active_rule.needs_time), warn=None
+    )
+    notes = times.notes if time is not None else {}
+    given_end = None if as_of is None else _moment(as_of, times)
     output = Path(output).absolute()
     scratch = output.with_name(f".{output.name}.backfill")
     options = {"positive": model.labels.declared, **{n: v for n, v in reading.items() if v is not None}}
@@ -135,6 +142,7 @@ def backfill(
         joining,
         given_end,
         options | {"target": target},
+        notes,
     )
     from ocmo.consumers.backfill._shards import make_room, reading_of
 
@@ -200,9 +208,9 @@ def _joining(
     )
 
 
-def _moment(as_of: object) -> _Moment:
+def _moment(as_of: object, times: TimeReader) -> _Moment:
     try:
-        (seconds,), is_date = parse_times(np.array([as_of], object))
+        (seconds,), is_date = times.column(np.array([as_of], object))
     except RowError as error:
         raise ValueError(f"the as-of time: {error}") from None
     if math.isnan(seconds):
@@ -235,13 +243,14 @@ def _plan(
     joining: Joining | None,
     as_of: _Moment | None,
     options: Any,
+    times: dict[str, str],
 ) -> Plan:
     from ocmo.consumers.backfill._shards import Plan
 
     template, allow_pickle = saved.pack_plain_if_possible(model)
     # Work is reused only for the same model, options and files.
     versions = [(str(path), path.stat().st_size, path.stat().st_mtime_ns) for path in files]
-    settings = [versions, key, time, sorted(options.items()), *([joining, as_of] if joining else [])]
+    settings = [versions, key, time, times, sorted(options.items()), *([joining, as_of] if joining else [])]
     digest = hashlib.sha256(template + ascii(settings).encode())
     plan = Plan(
         folder.absolute(),
@@ -253,6 +262,7 @@ def _plan(
         time,
         joining,
         options,
+        times,
     )
     plan.source(0)  # Checks the options.
     return plan
@@ -298,8 +308,11 @@ def _end(plan: Plan, indexes: list[dict[str, Any]], window: float, as_of: _Momen
         raise ReadError(f"{own}, but {kind_of_times(not has_dates)} in {plan.files[odd['file']]}")
     latest = _Moment(max(index["latest"] for index in filled), has_dates)
     earliest = _Moment(min(index["earliest"] for index in filled), has_dates)
-    if not has_dates and (doubt := _doubt_about_unit(earliest.seconds, latest.seconds, window)):
-        warning = f"the times in column {plan.time!r} {doubt}: a window such as 2h is in seconds"
+    if not has_dates and 0 < (span := latest.seconds - earliest.seconds) < _TINY_SHARE * window:
+        warning = (
+            f"the times in column {plan.time!r} span {span:g} and the window {window:,.0f}, so they may be "
+            "days; name their unit with time_unit="
+        )
         warnings.warn(warning, ReadWarning, stacklevel=3)
     if as_of is None:
         return latest
@@ -308,14 +321,6 @@ def _end(plan: Plan, indexes: list[dict[str, Any]], window: float, as_of: _Momen
     if as_of.seconds < earliest.seconds:
         raise ValueError(f"the as-of time {as_of} is before the first event, at {earliest}")
     return as_of
-
-
-def _doubt_about_unit(earliest: float, latest: float, window: float) -> str | None:
-    if latest > LOOKS_LIKE_MILLISECONDS:
-        return "look like milliseconds"
-    if 0 < latest - earliest < _TINY_SHARE * window:
-        return f"span {latest - earliest:g} and the window {window:,.0f}, so they may be days"
-    return None
 
 
 def _learn(plan: Plan, run: Runner, indexes: list[dict[str, Any]], end: _Moment, advance: Advance) -> Tally:

@@ -10,7 +10,7 @@ from ocmo.base.rows.arrow import as_keyed
 from ocmo.base.rows.keyed import Keyed
 from ocmo.common.checks import RowError
 from ocmo.common.text import shown
-from ocmo.common.times import parse_times
+from ocmo.common.times import TimeReader
 from ocmo.features.columns import present
 
 # No column of a file has a name that starts with a NUL.
@@ -72,10 +72,10 @@ def _in_full(id: str, row: int) -> str:
     return str(int(value))
 
 
-def read_label_times(name: str, cells: np.ndarray, events_have_dates: bool) -> np.ndarray:
+def read_label_times(name: str, cells: np.ndarray, reader: TimeReader, events_have_dates: bool) -> np.ndarray:
     """NaN where a cell is blank, or says NULL or the like."""
     try:
-        times, are_dates = parse_times(present(pa.array(cells, pa.string())).to_numpy(zero_copy_only=False))
+        times, are_dates = reader.column(present(pa.array(cells, pa.string())).to_numpy(zero_copy_only=False))
     except RowError as error:
         raise RowError(error.row, f"in column {shown(name)} {error}") from None
     is_given = ~np.isnan(times)

@@ -116,6 +116,7 @@ def _contiguous(table: pa.Table) -> pa.Table:
 
 def replay(joiner: LabelJoiner, key: str, messages: pa.Table) -> Tally:
     """Give a key's joiner its next messages."""
+    joiner._is_given_seconds = True
     before = joiner.stats()
     with _logged_troubles() as troubles:
         for start in range(0, len(messages), _MESSAGES_PER_BATCH):

@@ -5,6 +5,7 @@ Each replaces its result atomically and depends only on the plan, so it can be r
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 import json
 import math
@@ -24,7 +25,7 @@ from ocmo.base.rows.arrow import encoded, whole
 from ocmo.classifier import ThresholdClassifier
 from ocmo.common.checks import RowError
 from ocmo.common.files import replacing
-from ocmo.common.times import parse_times, required_times
+from ocmo.common.times import TimeReader
 from ocmo.consumers.backfill._columns import (
     ID,
     KEY,
@@ -70,6 +71,7 @@ class Plan:
     time: str | None
     joining: Joining | None
     options: dict[str, Any]
+    times: dict[str, str]  # The notes of a `TimeReader`.
 
     def source(self, file: int, **options: Any) -> Source:
         columns = [self.key, self.time]
@@ -114,7 +116,7 @@ def first_reading(plan: Plan) -> dict[str, Any]:
     known |= model.features.reading() if model.features else {"verbatim": model.confusion.total > 0}
     source = plan.source(0, like=known)
     try:
-        next(source.pieces(), None)
+        first = next(source.pieces(), None)
     except ReadError:
         if source.reading["format"] == "libsvm":
             raise ReadError(f"{source.name} is LIBSVM text, which has no column for a key") from None
@@ -122,7 +124,15 @@ def first_reading(plan: Plan) -> dict[str, Any]:
     columns = source.reading.get("columns", {})
     if plan.joining and plan.joining.label_time is not None:
         _refuse_as_feature(plan.joining.label_time, columns)
-    return {**known, "columns": columns}
+    times = _time_reader(plan.times, warn=None)
+    if first is not None and plan.time is not None:
+        with contextlib.suppress(RowError):  # The file's own turn says where.
+            times.column(first.kept[plan.time])
+    return {**known, "columns": columns, **times.notes}
+
+
+def _time_reader(notes: dict[str, Any], **options: Any) -> TimeReader:
+    return TimeReader(notes.get("time_format"), notes.get("time_unit"), **options)
 
 
 def _refuse_as_feature(label_time: str, columns: dict[str, str]) -> None:
@@ -139,6 +149,7 @@ def split_file(plan: Plan, like: dict[str, Any], file: int) -> dict[str, Any]:
         return json.loads(index_path.read_text())
     index: dict[str, Any] = {"file": file, "rows": 0, "positives": 0, "spans": [[] for _ in range(N_SHARDS)]}
     source = plan.source(file, like=like, rows=_ROWS_PER_PIECE)
+    reader = _time_reader(like)
     with (
         warnings.catch_warnings(record=True, action="always") as caught,
         replacing(plan.split_path(file, "arrow")) as spill,
@@ -147,14 +158,13 @@ def split_file(plan: Plan, like: dict[str, Any], file: int) -> dict[str, Any]:
             if not isinstance(piece.X, pa.Table):
                 raise ReadError(f"{source.name} has sparse rows, and a history must be a table")
             try:
-                rows = _as_table(plan, piece)
+                rows, index["has_dates"] = _as_table(plan, piece, reader)
             except RowError as error:
                 raise ReadError(f"{source.name}, row {index['rows'] + error.row + 1:,}: {error}") from None
             if plan.time is not None:
                 times = rows[TIME].to_numpy()
                 index["earliest"] = float(times.min(initial=index.get("earliest", math.inf)))
                 index["latest"] = float(times.max(initial=index.get("latest", -math.inf)))
-                index["has_dates"] = _are_dates(piece.kept[plan.time])
             if plan.joining and not index["rows"] and (doubt := doubt_about_ids(rows[ID])):
                 warnings.warn(f"{source.name}: {doubt}", stacklevel=1)
             for shard, table in _by_shard(rows):
@@ -163,7 +173,7 @@ def split_file(plan: Plan, like: dict[str, Any], file: int) -> dict[str, Any]:
                 spill.write(data)
             index["rows"] += len(piece.w)
             index["positives"] += int(np.count_nonzero(piece.y))  # type: ignore[arg-type]
-    index["reading"] = source.reading
+    index["reading"] = source.reading | reader.notes
     index["warnings"] = [str(warning.message) for warning in caught or ()]
     with replacing(index_path) as written:
         written.write(json.dumps(index).encode())
@@ -181,26 +191,22 @@ def reading_of(plan: Plan) -> dict[str, Any]:
     return readings[0] | {"columns": columns, "decimal": decimal} | named
 
 
-def _as_table(plan: Plan, piece: Piece) -> pa.Table:
-    """Raises `RowError`."""
+def _as_table(plan: Plan, piece: Piece, reader: TimeReader) -> tuple[pa.Table, bool]:
+    """The rows, and whether their times are dates. Raises `RowError`."""
+    are_dates = False
     keys = pa.repeat("", len(piece.w))
     if plan.key is not None:
         keys = read_keys(plan.key, piece.kept[plan.key], trimmed=plan.joining is not None)
     columns = {KEY: keys, LABEL: piece.y, WEIGHT: piece.w}
     if plan.time is not None:
-        cells = piece.kept[plan.time]
-        columns[TIME] = label_times = required_times(cells)
+        label_times, are_dates = reader.required(piece.kept[plan.time])
+        columns[TIME] = label_times
         if joining := plan.joining:
             if (name := joining.label_time) is not None:
-                label_times = read_label_times(name, piece.kept[name], _are_dates(cells))
+                label_times = read_label_times(name, piece.kept[name], reader, are_dates)
             columns[LABEL_TIME] = np.where(piece.kept[UNLABELLED], np.nan, label_times)
             columns[ID] = read_ids(joining.id, piece.kept[joining.id])
-    return pa.table(dict(zip(piece.X.column_names, piece.X.columns, strict=True)) | columns)
-
-
-def _are_dates(times: np.ndarray) -> bool:
-    _, are_dates = parse_times(times[:1])
-    return are_dates
+    return pa.table(dict(zip(piece.X.column_names, piece.X.columns, strict=True)) | columns), are_dates
 
 
 def _groups(codes: np.ndarray) -> Iterator[tuple[int, int, int]]:

@@ -34,7 +34,8 @@ def application(desk: Desk, tokens: Tokens) -> fastapi.FastAPI:
 
     async def answer(kind: str, request: Request) -> Response:
         try:
-            return _json(await line.answer(_requests.Request.parsed(kind, time.time(), await _body(request))))
+            parsed = _requests.Request.parsed(service, kind, time.time(), await _body(request))
+            return _json(await line.answer(parsed))
         except Refusal as refusal:
             if refusal.status < HTTPStatus.TOO_MANY_REQUESTS:
                 service.note_rejection(refusal, "being refused")

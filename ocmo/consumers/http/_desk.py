@@ -55,7 +55,8 @@ class Desk:
         self._journal = self._resources.enter_context(contextlib.closing(journal))
         if "journal" in notes:
             # The options may have changed since, and the journal must be taken as it was.
-            before = Service(template, None, notes["positive"], notes["shared"])
+            times: Any = {name: notes.get(name) for name in ("time_format", "time_unit")}
+            before = Service(template, None, notes["positive"], notes["shared"], **times)
             before.use(models)
             before.controls.restore(notes)
             self._replay(before)
@@ -68,7 +69,7 @@ class Desk:
     def _replay(self, service: Service) -> None:
         for kind, at, body in self._journal.uncovered():
             try:
-                Request.parsed(kind, at, body).answer(service)
+                Request.parsed(service, kind, at, body).answer(service)
             except Refusal as refusal:  # Only another release could refuse what this one has taken.
                 logger.error("a request in the journal is dropped: %s", refusal)
 
@@ -128,6 +129,6 @@ class Desk:
     def _commit(self, *, erase: bool) -> None:
         service = self.service
         notes = {"journal": self._journal.last, "positive": service.positive, "shared": service.shared}
-        self._models.commit(service.template, notes | service.controls.export())
+        self._models.commit(service.template, notes | service.times.notes | service.controls.export())
         self._covered = self._journal.last
         self._journal.clear(erase=erase)

@@ -32,7 +32,7 @@ class Request(NamedTuple):
     messages: list[Message]
 
     @classmethod
-    def parsed(cls, kind: str, at: float, body: bytes) -> Request:
+    def parsed(cls, service: Service, kind: str, at: float, body: bytes) -> Request:
         try:
             content = _messages.json_of(body)
         except ValueError as error:
@@ -50,7 +50,7 @@ class Request(NamedTuple):
             )
         for place, fields in enumerate(items):
             try:
-                request.messages.append(_message(kind, fields, at))
+                request.messages.append(_message(service, kind, fields, at))
             except ValueError as error:
                 raise Refusal(HTTPStatus.UNPROCESSABLE_ENTITY, request._cause(place, error)) from None
         return request
@@ -82,7 +82,7 @@ class Request(NamedTuple):
         return answers if type(self.content) is list else answers[0]
 
 
-def _message(kind: str, fields: Any, at: float) -> Message:
+def _message(service: Service, kind: str, fields: Any, at: float) -> Message:
     fields = _messages.as_object(fields)
     if "control" in fields and "x" not in fields and "y" not in fields:
         raise ValueError("a control goes to /controls")
@@ -90,4 +90,4 @@ def _message(kind: str, fields: Any, at: float) -> Message:
         raise ValueError('an event needs "x", its features; a label goes to /labels')
     if kind == LABELS and (fields.get("y") is None or fields.get("x") is not None):
         raise ValueError('a label needs "y" and has no "x"; an event goes to /events')
-    return _messages.message_of(fields, at)
+    return service.parse(fields, at)

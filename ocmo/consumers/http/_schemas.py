@@ -9,13 +9,13 @@ from ocmo.consumers.http._requests import MAX_MESSAGES
 Schema = dict[str, Any]
 
 _NAME = {"type": ["string", "integer"]}
-_TIME = {"type": ["number", "string"], "description": "Unix seconds or ISO 8601"}
+_TIME = {"type": ["number", "string"], "description": "A Unix time or a date, such as ISO 8601"}
 _NUMBER = {"type": ["number", "null"]}
 _LABEL = {"type": ["boolean", "number", "string", "array"]}
 _ENVELOPE = {
     "id": _NAME,
     "key": {**_NAME, "description": "It picks the model"},
-    "at": {**_TIME, "description": "Unix seconds or ISO 8601; by default, now"},
+    "at": {**_TIME, "description": "A Unix time or a date, such as ISO 8601; by default, now"},
 }
 
 

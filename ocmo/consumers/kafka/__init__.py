@@ -50,6 +50,8 @@ def consume_kafka(
     shared: bool = False,
     control: bool = False,
     explain: int = 0,
+    time_format: str | None = None,
+    time_unit: str | None = None,
     metrics_port: int | None = None,
     metrics_host: str = "127.0.0.1",
     **quix: Any,
@@ -84,7 +86,9 @@ def consume_kafka(
     quix
         Further arguments for `quixstreams.Application`.
     """
-    service = Service(joiner, start, positive, shared, explain, control)
+    service = Service(
+        joiner, start, positive, shared, explain, control, time_format=time_format, time_unit=time_unit
+    )
     max_live = integer(1).check("consume_kafka: max_live", max_live)
     quix["commit_interval"] = POSITIVE.check("consume_kafka: checkpoint_every", checkpoint_every)
     outputs = output or f"{topic}-decisions", dead_letters or f"{topic}-dead-letters"

@@ -200,7 +200,7 @@ class JoinerSink(BaseSink):
                 transaction = self._context.checkpoint.get_store_transaction(self._stream, partition)
                 self._commits[partition] = _Commit(transaction, record.offset)
             try:
-                message = _messages.parse(record.value, record.timestamp / 1000)
+                message = self._service.parse(record.value, record.timestamp / 1000)
                 name = self._key(record.key, message, partition)
             except ValueError as error:
                 self._reject(record, error)

@@ -29,6 +29,8 @@ def consume(
     shared: bool = False,
     control: bool = False,
     explain: int = 0,
+    time_format: str | None = None,
+    time_unit: str | None = None,
     keep_checkpoints: int = 3,
     metrics_port: int | None = None,
     metrics_host: str = "127.0.0.1",
@@ -62,6 +64,8 @@ def consume(
         Keep one model for all keys, under the key "", and give it each event's key as the feature "@key".
     control
         Obey the control messages among the others, which bound the threshold, change the metric or forget.
+    time_format, time_unit
+        How times are written, as in `progressive`.
     explain
         Give each alert up to this many reasons.
     keep_checkpoints
@@ -79,7 +83,9 @@ def consume(
     >>> models["shop"].stats()["pending"]
     1
     """
-    service = Service(joiner, start, positive, shared, explain, control)
+    service = Service(
+        joiner, start, positive, shared, explain, control, time_format=time_format, time_unit=time_unit
+    )
     service.use(models := PerKey(service.template, max_live=max_live))
     state = (
         None

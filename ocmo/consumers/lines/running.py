@@ -116,7 +116,7 @@ class _Reader:
             if service.obeys and "control" in fields and "x" not in fields and "y" not in fields:
                 service.obey(fields)
                 return
-            message = _messages.message_of(fields)
+            message = service.parse(fields)
         except ValueError as error:
             return self._reject(raw, error)
         try:
