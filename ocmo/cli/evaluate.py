@@ -96,7 +96,11 @@ def run(options: argparse.Namespace) -> None:
             (model,) = models.values()
             model.features = Reader.like(source.reading)
             timing = {"time": options.time} if options.time and Replayer(model).wants_times else {}
-            saved.write(options.save, model, {"reading": source.reading | times.notes | timing})
+            saved.write(
+                options.save,
+                model,
+                {"reading": source.reading | (times.notes if options.time else {}) | timing},
+            )
         if options.plot:
             result.plot(options.plot)
     finally:  # A full disk does not cost the report, nor a closed pipe the model.

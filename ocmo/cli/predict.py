@@ -93,6 +93,7 @@ def _predictions(options: argparse.Namespace, progress: bool | None) -> Iterator
         options,
         like=like,
         keep=[*options.keep, time] if time else options.keep,
+        time_format=reader.format,
         labelled=False,
         dates=model.active_scorer.reads_times,
         rule_reads=rule.reads,

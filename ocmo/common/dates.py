@@ -39,17 +39,15 @@ def check_format(format: str) -> str:
 
 
 def parse_date(text: str, format: str | None = None) -> datetime.datetime:
-    """ISO 8601 is read under any format. Raises ValueError unless there is just one reading."""
+    """Raises ValueError unless there is just one reading. A text off the pattern is read in its order."""
     is_pattern = format is not None and format not in ORDERS
     if format and is_pattern:
         with contextlib.suppress(ValueError):
             return datetime.datetime.strptime(text, format)
     with contextlib.suppress(ValueError):
         return datetime.datetime.fromisoformat(text)
-    if is_pattern:
-        raise ValueError(f"the time {shown(text)} does not fit time_format= {format!r}")
     try:
-        readings = set(_readings(text, format))
+        readings = set(_readings(text, _order_in(format) if format and is_pattern else format))
     except (ValueError, ArithmeticError):
         readings = set()
     if len(readings) > 1:
@@ -57,6 +55,8 @@ def parse_date(text: str, format: str | None = None) -> datetime.datetime:
             f"the time {shown(text)} may have its day or its month first; say which with time_format= "
             "(dmy, mdy, ymd or a strptime pattern)"
         )
+    if not readings and is_pattern:
+        raise ValueError(f"the time {shown(text)} does not fit time_format= {format!r}")
     if not readings:
         order = f" in the order {format}" if format else ""
         raise ValueError(
@@ -87,6 +87,11 @@ def order_of(texts: Iterable[str]) -> str | None:
     if may_start_with_year and "ymd" in best and len(best) > 1:
         return "ymd" if len(days) > 12 else None  # More values than there are months cannot all be years.
     return best[0] if len(best) == 1 else None
+
+
+def _order_in(pattern: str) -> str | None:
+    order = "".join(re.findall("%([dmyY])", pattern)).lower()
+    return order if order in ORDERS[:2] else None
 
 
 def _readings(text: str, order: str | None) -> Iterable[datetime.datetime]:

@@ -67,6 +67,7 @@ def as_chunks(
     elif target is not None:
         raise ValueError("target= names a column, so the data must be one data frame")
     if isinstance(data, FileStream) and (timetable.columns or dates or labels) and not data.is_started:
+        timetable.times.format = timetable.times.format or data.time_format
         return of_file(data.source(**file_options(timetable, dates, labels)), timetable, as_frames=True), None
     if isinstance(data, tuple) and len(data) in (2, 3) and _is_table(data[0]):
         return _of_table(timetable, labels, *data), data[0].shape[0]
@@ -79,7 +80,8 @@ def as_chunks(
 
 def file_options(timetable: Timetable, dates: bool, labels: Any = None) -> dict[str, Any]:
     """What `of_file` needs of its `Source`."""
-    options = {"keep": timetable.columns, "blank_labels": timetable.allows_blank_labels}
+    options: dict[str, Any] = {"keep": timetable.columns, "blank_labels": timetable.allows_blank_labels}
+    options |= {"time_format": timetable.times.format} if timetable.times.format else {}
     return options | ({"dates": True} if dates else {}) | (task_options(labels) if labels else {})
 
 

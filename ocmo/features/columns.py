@@ -113,13 +113,13 @@ def as_categories(strings: pa.Array, verbatim: bool) -> pa.Array:
     return pa.array([text and as_category(text, verbatim) for text in texts], pa.string()).take(codes)
 
 
-def as_timestamps(name: str, array: pa.Array) -> pa.Array:
+def as_timestamps(name: str, array: pa.Array, times: TimeReader) -> pa.Array:
     """In UTC, with no zone."""
     if pa.types.is_timestamp(array.type) or pa.types.is_date(array.type):
         return array.cast(pa.timestamp("us"), safe=False)
     texts, codes = encoded(present(as_text(name, array)))
     try:
-        seconds, _ = TimeReader(warn=None).column(np.array(texts, object))
+        seconds, _ = times.column(np.array(texts, object))
     except RowError as error:
         raise RowError((codes == error.row).argmax(), f"in column {shown(name)} {error}") from None
     seconds[np.abs(seconds) > _LATEST_SECONDS] = np.nan

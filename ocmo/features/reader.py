@@ -13,9 +13,9 @@ from ocmo.base.rows.batches import Batch
 from ocmo.base.rows.frames import Frame
 from ocmo.base.rows.keyed import Keyed, word_key
 from ocmo.base.rows.values import as_mapping
-from ocmo.common.checks import FLAG, Allowed, Setting, choice, is_missing
+from ocmo.common.checks import FLAG, Allowed, Setting, choice, is_missing, optional
 from ocmo.common.text import shown
-from ocmo.common.times import as_datetime, parse_time
+from ocmo.common.times import TimeReader, as_datetime
 from ocmo.features.spelling import (
     CATEGORY,
     DATES,
@@ -60,13 +60,15 @@ class Reader(Stateful, base.Transformer):
     tags
         Lists of strings, each a feature `"name:string"`.
     dates
-        Datetimes, even if they come as ISO 8601 text or as Unix seconds.
+        Datetimes, even if they come as text or as Unix times.
     drop
         Features to leave out.
     decimal
         The decimal mark, "." or ",".
     verbatim
         Keep categories as they are spelt. By default 3, "3" and "3.0" are one, as are True and "TRUE".
+    time_format
+        How `dates` are written, where that is ambiguous: "dmy", "mdy", "ymd" or a `strptime` pattern.
 
     Examples
     --------
@@ -76,7 +78,7 @@ class Reader(Stateful, base.Transformer):
     {'note:pay': 1.0, 'note:now': 1.0, 'shop': '3', 'amount': 12.0}
     """
 
-    transient = ("kinds", "_converted")
+    transient = ("kinds", "_converted", "_times")
     text = Setting(_NAMES)
     categorical = Setting(_NAMES)
     numeric = Setting(_NAMES)
@@ -85,6 +87,7 @@ class Reader(Stateful, base.Transformer):
     drop = Setting(_NAMES)
     decimal = Setting(choice(".", ","))
     verbatim = Setting(FLAG)
+    time_format = Setting(optional(Allowed("a format of times", lambda given: isinstance(given, str))))
 
     def __init__(
         self,
@@ -97,6 +100,7 @@ class Reader(Stateful, base.Transformer):
         drop: Any = (),
         decimal: str = ".",
         verbatim: bool = False,
+        time_format: str | None = None,
     ) -> None:
         self.text = text
         self.categorical = categorical
@@ -106,6 +110,7 @@ class Reader(Stateful, base.Transformer):
         self.drop = drop
         self.decimal = decimal
         self.verbatim = verbatim
+        self.time_format = time_format
         self.configure()
 
     @classmethod
@@ -117,12 +122,19 @@ class Reader(Stateful, base.Transformer):
             dict.fromkeys(filter(None, map(reading.get, ["target", "weight"])), IGNORED) | reading["columns"]
         )
         names = {_OPTION_OF[kind]: [name for name in kinds if kinds[name] == kind] for kind in _OPTION_OF}
-        return cls(**names, decimal=reading.get("decimal") or ".", verbatim=reading.get("verbatim", True))
+        return cls(
+            **names,
+            decimal=reading.get("decimal") or ".",
+            verbatim=reading.get("verbatim", True),
+            time_format=reading.get("time_format") if names["dates"] else None,
+        )
 
     def reading(self) -> dict[str, Any]:
         """The reverse of `like`: the notes by which to read a file. They may leave columns open."""
         columns = {str(name): kind for name, kind in self.kinds.items()}
-        return {"columns": columns, "partial": True, "decimal": self.decimal, "verbatim": self.verbatim}
+        spelling = {"decimal": self.decimal, "verbatim": self.verbatim}
+        times: dict[str, Any] = {"time_format": self.time_format} if self.time_format else {}
+        return {"columns": columns, "partial": True, **spelling, **times}
 
     def describe(self) -> str:
         return re.sub(r"\w+=\[\](, )?", "", super().describe()).replace(", )", ")")
@@ -133,6 +145,7 @@ class Reader(Stateful, base.Transformer):
             for name in getattr(self, option):
                 if (other := self.kinds.setdefault(name, kind)) != kind:
                     raise ValueError(f"Reader: {name!r} is named by both {_OPTION_OF[other]}= and {option}=")
+        self._times = TimeReader(self.time_format, "auto", warn=None)
         self._converted = {name for name, kind in self.kinds.items() if kind != NUMBER}
 
     def transform_one(self, x: dict[Any, Any]) -> dict[Any, Any]:
@@ -182,7 +195,7 @@ class Reader(Stateful, base.Transformer):
             return None if (text := _text(value)) is None else as_category(text, self.verbatim)
         if self.kinds[name] == DATES:
             try:
-                return None if _text(value) is None else as_datetime(parse_time(value))
+                return None if _text(value) is None else as_datetime(self._times.one(value))
             except (ValueError, OverflowError) as error:
                 raise ValueError(f"feature {name!r}: {error}") from None
         if not isinstance(value, str):

@@ -13,6 +13,7 @@ from ocmo.base.rows.arrow import as_keyed, encoded
 from ocmo.base.rows.keyed import Column, Keyed
 from ocmo.common.checks import MAX_WEIGHT, RowError
 from ocmo.common.text import shown
+from ocmo.common.times import TimeReader
 from ocmo.features.columns import as_categories, as_tags, as_text, as_timestamps, as_words, is_list, kind_of
 from ocmo.features.spelling import CATEGORY, DATES, IGNORED, NUMBER, TEXT
 from ocmo.io._arff import arff_cells
@@ -38,12 +39,14 @@ class Table:
         self._targets = targets
         self._schema = Schema(name, options, labelled=targets is not None)
         self._parquet = Parquet(name, self._schema)
+        self._times = TimeReader(options.time_format or options.like.get("time_format"), "auto", warn=None)
 
     @property
     def reading(self) -> dict[str, Any]:
         numbers = self._schema.numbers
         layout: dict[str, Any] = {"decimal": numbers.decimal, "separator": numbers.separator}
         layout |= {"header": False} if self._schema.is_numbered else {}
+        layout |= {"time_format": self._times.format} if self._times.format else {}
         kinds = self._schema.kinds
         in_order = {name: kinds[name] for name in self._schema.features.values() if name in kinds}
         return {"columns": in_order | kinds, **layout}
@@ -157,7 +160,7 @@ class Table:
         if not self._options.dates:
             return "; drop= silences this"
         try:
-            as_timestamps(feature, array)
+            as_timestamps(feature, array, self._times)
         except RowError as error:
             return f": {error}"
         return None
@@ -167,7 +170,7 @@ class Table:
         if kind == CATEGORY:
             return as_categories(as_text(feature, array), self._options.like.get("verbatim", True))
         if kind == DATES:
-            return as_timestamps(feature, array)
+            return as_timestamps(feature, array, self._times)
         if kind == TEXT and not pa.types.is_nested(array.type):
             return as_words(as_text(feature, array))
         if kind != NUMBER:

@@ -49,6 +49,7 @@ class Options:
     decimal: str | None = None
     encoding: str | None = None
     dates: bool = False
+    time_format: str | None = None
     keep: Any = ()  # Columns that come in `Chunk.kept` as exact text. They are no features, unless in `like`.
     score: Any = None  # The only feature: a column of numbers, none missing.
     rule_reads: Any = ()  # Columns that must be there, and stay features even then.

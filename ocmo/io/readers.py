@@ -24,6 +24,7 @@ def read(
     decimal: str | None = None,
     encoding: str | None = None,
     dates: bool = False,
+    time_format: str | None = None,
 ) -> Generator[tuple[Any, ...], None, None]:
     """Stream a file as river's `(x, y)` pairs, or `(x, y, {"w": w})` with a `weight`.
 
@@ -62,6 +63,8 @@ def read(
     dates
         Keep columns of dates, as datetimes in UTC, for a model such as `cpe.Boosted` that uses them.
         `progressive` and the commands do so by themselves.
+    time_format
+        How dates are written, where that is ambiguous: "dmy", "mdy", "ymd" or a `strptime` pattern.
 
     Examples
     --------
@@ -89,6 +92,7 @@ def read_batches(
     decimal: str | None = None,
     encoding: str | None = None,
     dates: bool = False,
+    time_format: str | None = None,
     rows: int | None = None,
 ) -> Generator[tuple[Any, ...], None, None]:
     """Stream a file as `(X, y)` chunks, or `(X, y, w)` with a `weight`. The options are those of `read`.
@@ -121,6 +125,7 @@ class FileStream(Generator[tuple[Any, ...], None, None]):
         self._options = dict(options)
         self._items = produce(self.source(), options["weight"] is not None)
         self.is_started = False
+        self.time_format = options["time_format"]
 
     def source(self, **more: Any) -> Source:
         from ocmo.io.source import Source  # Brings numba, which `import ocmo.io` should not.

@@ -46,7 +46,7 @@ def test_a_file_is_learned_scored_and_inspected_with_its_dates(suffix, tmp_path,
 
 def test_dates_that_could_be_read_two_ways_are_left_out_with_the_reason():
     file = io.BytesIO(b"day,x,y\n01/02/2025,1,0\n03/04/2025,2,1\n")
-    with pytest.warns(ocmo.io.ReadWarning, match="left out: .* ISO 8601"):
+    with pytest.warns(ocmo.io.ReadWarning, match="left out: .* time_format="):
         assert [x for x, _ in ocmo.io.read(file, "y", dates=True)] == [{"x": 1.0}, {"x": 2.0}]
 
 

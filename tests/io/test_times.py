@@ -14,6 +14,7 @@ from ocmo.cli import main
 from ocmo.common.checks import RowError
 from ocmo.common.times import TimeReader, parse_time
 from ocmo.consumers import LabelJoiner, backfill, consume
+from ocmo.io.source import Source
 
 START = datetime.datetime(2025, 3, 10, 9, 30, tzinfo=datetime.UTC)
 MOMENTS = [START + datetime.timedelta(hours=n) for n in range(120)]
@@ -219,3 +220,11 @@ def test_progressive_and_backfill_read_milliseconds(tmp_path):
     columns = {"target": "y", "time": "at", "id": "id", "window": window, "as_of": "13 March 2025"}
     models = backfill(new_model(), tmp_path / "log.csv", tmp_path / "out", workers=1, **columns)
     assert (models[""].stats()["events"], models.reading["time_unit"]) == (63, "auto")
+
+
+def test_a_feature_of_dates_is_read_in_live_events_as_in_its_file():
+    source = Source(io.BytesIO(b"born,y\n03/04/1990,0\n25/04/1990,1\n"), "y", dates=True)
+    (chunk,) = source
+    reader = ocmo.from_bytes(ocmo.to_bytes(ocmo.features.Reader.like(source.reading)))
+    expected = {"born": datetime.datetime(1990, 4, 3)}
+    assert next(iter(chunk.X.events())) == reader.transform_one({"born": "03/04/1990"}) == expected

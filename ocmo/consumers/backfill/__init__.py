@@ -141,7 +141,7 @@ def backfill(
         time,
         joining,
         given_end,
-        options | {"target": target},
+        options | {"target": target, "time_format": time_format},
         notes,
     )
     from ocmo.consumers.backfill._shards import make_room, reading_of
