@@ -30,7 +30,8 @@ _EXAMPLES = """\
 examples:
   ocmo evaluate payments.csv --target fraud --drop id --save fraud.ocmo
   ocmo evaluate orders.csv --target returned --model boosted \\
-      --time at --label-time known_at
+      --time at --label-time known_at --score-from 60d \\
+      --champion blocked --report page.html
   ocmo evaluate sms.csv --target label --text message --plot report.png
   ocmo evaluate tickets.csv --target team --task multiclass
   ocmo evaluate log.parquet --target y --score p --metric recall@precision=0.9"""
@@ -68,7 +69,21 @@ def register(commands: Any) -> None:
     )
     add_wait_option(add)
     add_time_options(parser)
+    add = parser.add_argument_group("what is compared").add_argument
+    add(
+        "--score-from",
+        metavar="WHEN",
+        help="learn earlier rows, but do not count them: a time, a duration such as 30d, or a number of rows",
+    )
+    add("--champion", metavar="COL", help="the decisions or scores of your present system; it is no feature")
+    add(
+        "--champion-threshold",
+        metavar="SCORE",
+        type=float,
+        help="its scores alert above this; by default their cut is re-tuned as labels come",
+    )
     output = parser.add_argument_group("output")
+    output.add_argument("--report", metavar="FILE", help="write the report as one HTML page")
     output.add_argument("--json", action="store_true", help="print the report as one JSON object")
     output.add_argument("--plot", metavar="FILE", help="draw the report in a .png, .svg or .pdf file")
     output.add_argument("--save", metavar="FILE", help="save the model, and how the file was read")
@@ -101,6 +116,8 @@ def run(options: argparse.Namespace) -> None:
                 model,
                 {"reading": source.reading | (times.notes if options.time else {}) | timing},
             )
+        if options.report:
+            result.to_html(options.report)
         if options.plot:
             result.plot(options.plot)
     finally:  # A full disk does not cost the report, nor a closed pipe the model.
@@ -115,6 +132,7 @@ def _check(options: argparse.Namespace) -> None:
     check_input(options.file)
     check_output("--save", options.save, options.file)
     check_output("--plot", options.plot, options.file, options.save, options.resume)
+    check_output("--report", options.report, options.file, options.save, options.resume, options.plot)
     if options.plot:
         canvas = require("matplotlib.backend_bases", extra="plot", purpose="--plot").FigureCanvasBase
         if os.path.splitext(options.plot)[1][1:].lower() not in canvas.get_supported_filetypes():
@@ -141,6 +159,7 @@ def _validated(
     models: dict[str, Any], like: dict[str, Any], times: TimeReader, options: argparse.Namespace
 ) -> tuple[Source, list[Report]]:
     from ocmo.evaluate.chunks import file_options, of_file
+    from ocmo.evaluate.run import Run
     from ocmo.evaluate.timetable import Timetable
     from ocmo.evaluate.validation import any_reads_times, classes_of, validate
 
@@ -149,6 +168,8 @@ def _validated(
     timetable = Timetable(
         options.delay, options.time, options.label_time, options.window, missing, options.wait, times
     )
+    positive = options.positive or like.get("positive")
+    run = Run(timetable, options.score_from, options.champion, options.champion_threshold, positive)
     source = source_of(
         options,
         like=like,
@@ -157,4 +178,4 @@ def _validated(
     )
     ahead = functools.partial(read_ahead, path=options.file)
     with contextlib.closing(ahead(of_file(source, timetable))) as chunks:
-        return source, validate(models, chunks, None, timetable, None, lambda _: source.fraction, ahead)
+        return source, validate(models, chunks, None, run, None, lambda _: source.fraction, ahead)

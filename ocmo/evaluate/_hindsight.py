@@ -11,11 +11,12 @@ from ocmo.metrics.cuts import evaluate_cuts, threshold_at
 
 
 class Groups(NamedTuple):
-    """Distinct scores in rising order, and the weight of each class at each."""
+    """Distinct scores in rising order, and at each the weight of each class and the number of rows."""
 
     scores: np.ndarray
     positives: np.ndarray
     negatives: np.ndarray
+    events: np.ndarray
 
 
 class Search(NamedTuple):
@@ -39,12 +40,12 @@ class ScoreSummary:
 
     def __init__(self, capacity: int = 2**17) -> None:
         self._capacity = capacity
-        self._buffer = np.empty((3, self._capacity))
+        self._buffer = np.empty((4, self._capacity))
         self._buffered = 0
-        self._groups = Groups(*np.empty((3, 0)))
+        self._groups = Groups(*np.empty((4, 0)))
 
     def add(self, scores: np.ndarray, positive: np.ndarray, weights: np.ndarray) -> None:
-        events = np.array([scores, weights * positive, weights * ~positive])
+        events = np.array([scores, weights * positive, weights * ~positive, np.ones(len(scores))])
         while events.size:
             if self._buffered == self._capacity:
                 self._groups = _coarsened(self.groups(), self._capacity)
@@ -55,17 +56,20 @@ class ScoreSummary:
             events = events[:, count:]
 
     def search(self, metric: Metric) -> Search:
-        scores, positives, negatives = (column[::-1] for column in self.groups())
-        tp, fp = (np.append(0.0, np.cumsum(side)) for side in (positives, negatives))
-        return Search(scores, tp, fp, *evaluate_cuts(metric, tp, fp))
+        return search_in(self.groups(), metric)
 
     def groups(self) -> Groups:
         columns = list(map(np.append, self._groups, self._buffer[:, : self._buffered]))
         order = np.argsort(columns[0])
-        scores, positives, negatives = (column.take(order) for column in columns)
+        scores, *sums = (column.take(order) for column in columns)
         if len(starts := _starts_of_runs(scores)) == len(scores):
-            return Groups(scores, positives, negatives)
-        return Groups(scores[starts], *(np.add.reduceat(side, starts) for side in (positives, negatives)))
+            return Groups(scores, *sums)
+        return Groups(scores[starts], *(np.add.reduceat(column, starts) for column in sums))
+
+
+def search_in(groups: Groups, metric: Metric) -> Search:
+    tp, fp = (np.append(0.0, np.cumsum(side[::-1])) for side in (groups.positives, groups.negatives))
+    return Search(groups.scores[::-1], tp, fp, *evaluate_cuts(metric, tp, fp))
 
 
 def _starts_of_runs(values: np.ndarray) -> np.ndarray:
@@ -75,9 +79,11 @@ def _starts_of_runs(values: np.ndarray) -> np.ndarray:
 def _coarsened(groups: Groups, capacity: int) -> Groups:
     if len(groups.scores) <= capacity // 2:
         return groups
-    share = sum((side / side.sum() for side in groups[1:] if side.any()), np.zeros(len(groups.scores)))
+    sides = groups.positives, groups.negatives
+    share = sum((side / side.sum() for side in sides if side.any()), np.zeros(len(groups.scores)))
     # By the middle of each score's share, so that one which many events have stays on its own.
     group = np.floor((np.cumsum(share) - share / 2) * (capacity / 16))
+    group[np.isneginf(groups.scores)] = -1  # A champion's blanks are no scores, so they stay apart.
     starts = _starts_of_runs(group)
     middles = (starts + np.append(starts[1:], len(group)) - 1) // 2
     return Groups(groups.scores[middles], *(np.add.reduceat(side, starts) for side in groups[1:]))

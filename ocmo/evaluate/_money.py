@@ -22,20 +22,15 @@ class Money:
         self._summary = ScoreSummary()
         self.without_alerts = 0.0
 
-    def add(self, scored: Scored) -> tuple[np.ndarray, Scored]:
-        """The weighted prices of the chunk's rows by cell, and the chunk with regrets for weights."""
-        replay = scored.replay
-        positives = scored.positives
-        tp, fp, fn, tn = prices = replay.memos["prices"].T
+    def add(self, scored: Scored) -> np.ndarray:
+        """Returns the weighted prices of the chunk's rows, by cell."""
         new = slice(scored.first, None)
-        own = prices[:, new] * scored.weights
-        self.without_alerts += float(np.where(positives, own[2], own[3]).sum())
+        tp, fp, fn, tn = prices = scored.replay.memos["prices"][new].T * scored.weights
+        self.without_alerts += float(np.where(scored.positives, fn, tn).sum())
         # A miss that costs less than a review is no regret, but a gain: it weighs as a negative would.
-        gain = np.where(positives, own[2] - own[0], own[3] - own[1])
-        self._summary.add(replay.scores[new], gain > 0, np.abs(gain))
-        known = np.where(replay.positives, fn - tp, tn - fp) * replay.weights
-        regrets = dataclasses.replace(replay, positives=known > 0, weights=np.abs(known))
-        return own, scored._replace(replay=regrets)
+        gain = np.where(scored.positives, fn - tp, tn - fp)
+        self._summary.add(scored.replay.scores[new], gain > 0, np.abs(gain))
+        return prices
 
     def best_threshold(self) -> float:
         self._search = search = self._summary.search(MISTAKES)
@@ -45,6 +40,14 @@ class Money:
         """By a fixed threshold, once the best has been found."""
         cut = cut_at(self._search, threshold)
         return self.without_alerts - float(self._search.tp[cut] - self._search.fp[cut])
+
+
+def with_regrets(scored: Scored) -> Scored:
+    """The chunk, with the regrets of mistakes for the weights of the labels that it teaches."""
+    replay = scored.replay
+    tp, fp, fn, tn = replay.memos["prices"].T
+    gain = np.where(replay.positives, fn - tp, tn - fp) * replay.weights
+    return scored._replace(replay=dataclasses.replace(replay, positives=gain > 0, weights=np.abs(gain)))
 
 
 def cut_at(search: Any, threshold: float) -> int:

@@ -11,7 +11,7 @@ import numpy as np
 from ocmo.base.rows.batches import Batch
 from ocmo.base.rows.frames import joined
 from ocmo.base.served import Replay
-from ocmo.base.steps import LEARN, SERVE, Steps
+from ocmo.base.steps import AWAIT_REPORT, HEAR_REPORT, LEARN, SERVE, TEACH_MODEL, Steps
 from ocmo.engine import Engine, Replayer
 from ocmo.engine.columns import require_columns, under_names
 from ocmo.evaluate._reports import ReportSchedule
@@ -19,11 +19,14 @@ from ocmo.evaluate.chunks import Chunk
 from ocmo.evaluate.timetable import Timetable, Timing
 from ocmo.metrics import Cost
 
+CHAMPION = "champion"  # The memo that keeps its scores with the rows until their labels come.
+
 
 class Scored(NamedTuple):
     """A chunk's rows are the last of the replay. Before them are waiting rows that come due in it.
 
-    `positives` and `weights` are the chunk's true ones, which the model may never get to learn.
+    `positives` and `weights` are the chunk's true ones, which the model may never get to learn. `delays` say
+    how late each label came, if labels have times.
     """
 
     replay: Replay
@@ -32,6 +35,8 @@ class Scored(NamedTuple):
     weights: np.ndarray
     times: np.ndarray | None
     is_lost: np.ndarray | None
+    is_unlabelled: np.ndarray
+    delays: np.ndarray | None
 
     @property
     def first(self) -> int:
@@ -69,8 +74,10 @@ class Player:
         self._replayer = Replayer(model, with_reports=is_early)
         self._reports = ReportSchedule(window) if window is not None and is_early else None
         self._young: list[_Young] = []
+        hears_reports = is_early and model.active_scorer.hears_reports
+        self.teaching = AWAIT_REPORT | HEAR_REPORT if hears_reports else TEACH_MODEL
 
-    def score(self, chunk: Chunk) -> Scored:
+    def score(self, chunk: Chunk, champion: np.ndarray | None) -> Scored:
         """Run the model over the chunk, if that leaves the rule alone and so may be done ahead."""
         replayer = self._replayer
         timing = chunk.timing
@@ -88,6 +95,8 @@ class Player:
             replay = replayer.new_replay(chunk.X, positives, chunk.w, timing and timing.times)
             if self._cost:
                 replay.memo("prices", np.float64, 4)[:] = self._prices_of(chunk.X, self._cost)
+            if champion is not None:
+                replay.memo(CHAMPION, np.float64)[:] = champion
             sources: list[Any] = []
             if timing and self._timetable.is_late:
                 replay.positives = np.where(timing.is_lost, stand_in, positives)
@@ -96,7 +105,13 @@ class Player:
                 else:
                     replay, sources = self._with_reports(replay, timing, self._reports)
             replayer.run_model(replay)
-        return Scored(replay, sources, positives, weights, timing and timing.times, timing and timing.is_lost)
+        times = timing and timing.times
+        is_unlabelled = chunk.is_blank & (missing is None)
+        known = timing.known if timing and self._timetable.has_label_times else None
+        delays = None if known is None or times is None else known - times
+        return Scored(
+            replay, sources, positives, weights, times, timing and timing.is_lost, is_unlabelled, delays
+        )
 
     def _prices_of(self, batch: Batch, cost: Cost) -> np.ndarray:
         require_columns(batch, cost.features)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import textwrap
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,13 +11,30 @@ import numpy as np
 
 from ocmo.common.extras import require
 from ocmo.common.text import printable
-from ocmo.evaluate.figures import ClassFigures, Figures, class_figures
+from ocmo.evaluate.figures import ClassFigures, Figures, class_figures, value_name
 from ocmo.metrics import AlertRate, Goal, PrecisionAtRecall, RecallAtFPR
 from ocmo.metrics.names import name_of
 
 _LAYOUT = {"figsize": (12, 8.5), "layout": "constrained"}
 _TEXT = {"parse_math": False, "usetex": False}  # A name is text, whatever is in it.
 _OVER_TIME = ["value", "rate", "alerts", "threshold"]
+# In characters: the lines of the title, of a name in the legend, and of an axis beside a low panel.
+_TITLE_WIDTH = 100
+_LEGEND_WIDTH = 36
+_AXIS_WIDTH = 18
+_MOST_LINES = 4
+
+
+def _wrapped(text: str, width: int) -> str:
+    """Cut short only past so many lines, where the panels would have no room left."""
+    wrapped = textwrap.wrap(text, width)
+    return "\n".join(wrapped[:_MOST_LINES]) + "..." * (len(wrapped) > _MOST_LINES)
+
+
+def _short_name(report: Figures | ClassFigures) -> str:
+    """A long one is only in the title."""
+    name = value_name(report.metric)
+    return name if len(name) <= 2 * _AXIS_WIDTH else "metric"
 
 
 def draw(reports: Sequence[Any], path: str | os.PathLike[str] | None) -> Any:
@@ -29,7 +47,8 @@ def draw(reports: Sequence[Any], path: str | os.PathLike[str] | None) -> Any:
     handles, names = zip(*lines, strict=True)
     legend = figure.legend(handles, [""] * len(names), loc="outside lower center", ncols=3, frameon=False)
     for text, name in zip(legend.get_texts(), names, strict=True):
-        text.set(text=name, **_TEXT)
+        text.set(text=_wrapped(name, _LEGEND_WIDTH), **_TEXT)
+    figure.suptitle(_wrapped(f"Judged by {printable(name_of(reports[0].metric))}", _TITLE_WIDTH), **_TEXT)
     if path is not None:
         figure.savefig(path, dpi=110)
     return figure
@@ -63,7 +82,7 @@ def _draw_classes(figure: Any, reports: Sequence[ClassFigures]) -> list[tuple[An
     (fixed,) = over_time.plot(
         first.history["n"], first.history["fixed_value"], color=f"C{len(reports)}", lw=1
     )
-    over_time.set_ylabel(f"{printable(name_of(first.metric))[:60]} so far", **_TEXT)
+    over_time.set_ylabel(f"{_short_name(first)} so far", **_TEXT)
     over_time.set_xlabel("events")
     by_class.set(xlabel="events of a class", ylabel="its F1", xscale="symlog")
     return [*lines, (fixed, f"{first.fixed_name}, on the scores of {printable(first.name)}")]
@@ -110,7 +129,7 @@ def _draw_report(axes: dict[str, Any], report: Figures, colour: str) -> Any:
 def _draw_yardsticks(axes: dict[str, Any], reports: Sequence[Figures]) -> list[tuple[Any, str]]:
     report = reports[0]
     whose = f", on the scores of {printable(report.name)}" if len(reports) > 1 else ""
-    retuned, fixed, best, limit = (f"C{len(reports) + at}" for at in range(4))
+    retuned, fixed, best, limit, present = (f"C{len(reports) + at}" for at in range(5))
     lines = [
         (axes["value"].plot(_times(report), report.history[column], color=colour, lw=1)[0], name + whose)
         for column, colour, name in [
@@ -118,6 +137,9 @@ def _draw_yardsticks(axes: dict[str, Any], reports: Sequence[Figures]) -> list[t
             ("rolling_fixed_value", fixed, "fixed at 0.5"),
         ]
     ]
+    if report.champion:
+        (line,) = axes["value"].plot(_times(report), report.history["rolling_champion_value"], color=present)
+        lines.append((line, f"champion: {printable(report.champion.column)}"))
     axes["threshold"].axhline(report.best.threshold, linestyle=":", color=best)
     marker = axes["curve"].axvline(report.best.threshold, linestyle=":", color=best)
     lines.append((marker, f"best fixed threshold, in hindsight{whose}"))
@@ -127,12 +149,11 @@ def _draw_yardsticks(axes: dict[str, Any], reports: Sequence[Figures]) -> list[t
 
 
 def _label(axes: dict[str, Any], report: Figures) -> None:
-    name = printable(name_of(report.metric))
-    name = name.partition("@")[0].partition("=")[0] if isinstance(report.metric, Goal) else name
+    name = _short_name(report)
     alerts = "alerts a day" if report.daily else "rolling alert rate"
     titles = f"rolling {name}", f"rolling {_rate(report)[0]}", alerts, "threshold"
     for panel, title in zip(_OVER_TIME, titles, strict=True):
-        axes[panel].set_ylabel(title.replace("_", " "), **_TEXT)
+        axes[panel].set_ylabel(_wrapped(title.replace("_", " "), _AXIS_WIDTH), **_TEXT)
         if panel != "threshold":
             axes[panel].sharex(axes["threshold"])
             axes[panel].tick_params(labelbottom=False)

@@ -18,13 +18,13 @@ _CAPACITY = 2**12
 
 
 class RetunedCut:
-    def __init__(self, metric: Metric) -> None:
+    def __init__(self, metric: Metric, starts_silent: bool = False) -> None:
         self._metric = metric
         self._known = ScoreSummary(_CAPACITY)
         self._served = 0
         self._next_search = _PERIOD
         self.threshold = 0.5
-        self._is_silent = isinstance(metric, RecallAtPrecision)  # Until its first search.
+        self._is_silent = starts_silent or isinstance(metric, RecallAtPrecision)  # Until its first search.
         # An untrained model gives one score to all, which no one would tune on.
         self._opening_score = math.nan
         self._opening_run = 0

@@ -8,7 +8,19 @@ from collections.abc import Sequence
 from typing import Any
 
 from ocmo.common.text import aligned_columns, count, printable, short_number
-from ocmo.evaluate.figures import ClassFigures, Figures, Outcome, class_figures, class_rows
+from ocmo.evaluate._caveats import caveats
+from ocmo.evaluate.figures import (
+    Champion,
+    ClassFigures,
+    Difference,
+    Figures,
+    Outcome,
+    class_figures,
+    class_rows,
+    meets_goal,
+    merit_name,
+    ranked,
+)
 from ocmo.metrics import AlertBudget, Goal, RecallAtFPR
 from ocmo.metrics.names import name_of
 
@@ -23,7 +35,7 @@ def _caption(report: Figures) -> str:
     return f"{report.n:,} events{days}, {100 * share:.3g}% positive{goal}"
 
 
-def _columns(report: Figures, outcome: Outcome) -> list[tuple[str, str]]:
+def _columns(report: Figures, outcome: Outcome | Champion) -> list[tuple[str, str]]:
     cells = outcome.confusion
     metric = report.metric
     days = len(report.daily["day"]) if report.daily else 0
@@ -31,13 +43,13 @@ def _columns(report: Figures, outcome: Outcome) -> list[tuple[str, str]]:
     if not isinstance(metric, Goal):
         first = printable(name_of(metric)), f"{outcome.value:,.4f}"
     else:
-        first = "goal", "met" if metric.slack(*cells) >= -1e-12 else "missed"
+        first = "goal", "met" if meets_goal(metric, outcome) else "missed"
         rates |= {"fpr": cells.fpr} if isinstance(metric, RecallAtFPR) else {"alert rate": cells.alert_rate}
     return [
         first,
         *((name, f"{rate:.4f}") for name, rate in rates.items()),
-        *([("alerts a day", f"{(cells.tp + cells.fp) / days:,.1f}")] if days else []),
-        ("threshold", short_number(outcome.threshold)),
+        *([("alerts a day", f"{outcome.alerts / days:,.1f}")] if days else []),
+        ("threshold", "" if outcome.threshold is None else short_number(outcome.threshold)),
         *zip(("tp", "fp", "fn", "tn"), map(count, cells), strict=True),
     ]
 
@@ -49,11 +61,39 @@ def _rows(reports: Sequence[Figures]) -> list[list[str]]:
         for title, outcome in zip(titles, [report, report.fixed, report.retuned, report.best], strict=True):
             if outcome:
                 rows.append([title, *(cell for _, cell in _columns(report, outcome))])
+    if champion := reports[0].champion:
+        title = f"champion: {printable(champion.column)}"
+        rows.append([title, *(cell for _, cell in _columns(reports[0], champion))])
     return rows
 
 
+def _difference(subject: str, difference: Difference) -> str:
+    value, low, high = difference
+    interval = (
+        "too few events for an interval" if low is None else f"95% interval {low:+,.4f} to {high:+,.4f}"
+    )
+    return f"{printable(subject)}: {value:+,.4f}, {interval}."
+
+
+def _differences(reports: Sequence[Any]) -> list[str]:
+    best, *others = ranked(reports)
+    pairs = [(f"{best.name} less {other.name}", best.differences[other.name]) for other in others]
+    for report in reports:
+        if champion := getattr(report, "champion", None):
+            pairs.append((f"{report.name} less the champion", champion.difference))
+    return [
+        _difference(f"{subject}, in {merit_name(best.metric)}", difference) for subject, difference in pairs
+    ]
+
+
 def _remarks(reports: Sequence[Figures]) -> list[str]:
-    remarks = []
+    precisions = [
+        f"{report.average_precision:.4f}" + f" for {printable(report.name)}" * (len(reports) > 1)
+        for report in reports
+    ]
+    if (champion := reports[0].champion) and champion.average_precision is not None:
+        precisions.append(f"{champion.average_precision:.4f} for the champion")
+    remarks = [f"Average precision: {', '.join(precisions)}."]
     for report in reports:
         name = f"{printable(report.name)}: " if len(reports) > 1 else ""
         if report.money:
@@ -68,7 +108,7 @@ def _remarks(reports: Sequence[Figures]) -> list[str]:
             remarks.append(f"{name}Bands: {', '.join(shares)}.")
         if isinstance(report.metric, AlertBudget) and report is reports[-1]:
             remarks.append("The three other cuts keep to no budget, and seek its objective or else F1.")
-    return [*remarks, *filter(None, [reports[0].note])]
+    return remarks
 
 
 def _class_tables(reports: Sequence[ClassFigures]) -> list[Table]:
@@ -90,9 +130,10 @@ def _class_tables(reports: Sequence[ClassFigures]) -> list[Table]:
 
 
 def _content(reports: Sequence[Any]) -> tuple[list[Table], list[str]]:
+    last = [*_differences(reports), *caveats(reports)]
     if isinstance(reports[0], ClassFigures):
-        return _class_tables(reports), []
-    return [(_caption(reports[0]), _rows(reports))], _remarks(reports)
+        return _class_tables(reports), last
+    return [(_caption(reports[0]), _rows(reports))], [*_remarks(reports), *last]
 
 
 def as_text(reports: Sequence[Any]) -> str:

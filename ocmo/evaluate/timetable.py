@@ -64,6 +64,7 @@ class Timetable:
         self.columns = [name for name in (time, label_time) if name is not None]
         self.is_late = is_timed or delay > 1
         self.allows_blank_labels = is_timed
+        self.has_label_times = label_time is not None
         self.has_dates = False
         self._rows = 0
         self._queue = Queue()

@@ -1,13 +1,12 @@
 from __future__ import annotations
 
 import contextlib
-import itertools
 from collections.abc import Callable, Generator, Hashable, Iterable, Mapping
 from typing import Any
 
 from river import base, compose
 
-from ocmo.base import Scorer
+from ocmo.base import Metric, Scorer
 from ocmo.base.classes import Classes
 from ocmo.classifier import ThresholdClassifier
 from ocmo.common.progress import progress_bar
@@ -17,6 +16,7 @@ from ocmo.evaluate._classes import ClassRecorder
 from ocmo.evaluate._recorder import Recorder
 from ocmo.evaluate.chunks import Chunk, as_chunks
 from ocmo.evaluate.report import Comparison, Report
+from ocmo.evaluate.run import Run
 from ocmo.evaluate.timetable import Timetable
 from ocmo.many import ManyClassifier
 from ocmo.many.multi_class import MultiClassClassifier
@@ -41,6 +41,9 @@ def progressive(
     wait: bool | str = "auto",
     time_format: str | None = None,
     time_unit: str | None = None,
+    score_from: Any = None,
+    champion: Hashable | None = None,
+    champion_threshold: float | None = None,
     progress: bool | None = None,
 ) -> Any:
     """Decide on each event, then learn it, in one pass and bounded memory. The model ends up trained.
@@ -77,6 +80,14 @@ def progressive(
     time_format, time_unit
         How times are written, where that is ambiguous: a `strptime` pattern, "dmy", "mdy" or "ymd"; and
         "s", "ms", "us", "ns" or "excel".
+    score_from
+        Events before it are decided and learned, but not counted. It is a time, a duration after the first
+        event such as "30d", or a number of rows. Where the times are numbers, one that is not before the
+        first event is a time.
+    champion, champion_threshold
+        A column with the decisions or the scores of your present system, which is no feature. The report
+        sets it beside the model, with an interval for the difference. Its scores alert above
+        `champion_threshold`; without that they get a cut that is re-tuned as labels come.
     progress
         Whether to show a bar. By default only on a terminal.
 
@@ -93,10 +104,11 @@ def progressive(
     has_budget = any(isinstance(one, Engine) and one.active_rule.needs_time for one in models.values())
     times = TimeReader(time_format, time_unit or default_unit(window, has_budget))
     timetable = Timetable(delay, time, label_time, window, missing, wait, times)
+    run = Run(timetable, score_from, champion, champion_threshold, _positive_label(models, metric))
     chunks, total = as_chunks(data, target, timetable, any_reads_times(models), classes_of(models, metric))
     with contextlib.closing(chunks):
         reports = validate(
-            models, chunks, metric, timetable, progress, lambda done: done / total if total else None
+            models, chunks, metric, run, progress, lambda done: done / total if total else None
         )
     return Comparison(reports) if several else reports[0]
 
@@ -105,7 +117,7 @@ def validate(
     models: Mapping[str, Any],
     chunks: Iterable[Chunk],
     metric: MetricLike | None,
-    timetable: Timetable,
+    run: Run,
     progress: bool | None,
     share_of: Callable[[int], float | None],
     ahead: Callable[[Generator[Any, None, None]], Generator[Any, None, None]] = lambda items: items,
@@ -115,33 +127,58 @@ def validate(
     `ahead` may run the models on another thread, a chunk ahead of their rules.
     """
     if labels := classes_of(models, metric):
-        return _validate_many(models, labels.exclusive, chunks, metric, timetable, progress, share_of)
-    first = next((model for model in models.values() if issubclass(type(model), ThresholdClassifier)), None)
-    objective = as_objective(metric if metric is not None else first.metric if first else "f1")
-    pos_label = objective.pos_val if objective.pos_val is not None or not first else first.labels.declared
+        return _validate_many(models, labels.exclusive, chunks, metric, run, progress, share_of)
+    objective = _objective_of(models, metric)
+    pos_label = _positive_label(models, metric)
     classifiers = {name: _with_rule(model, pos_label) for name, model in models.items()}
-    recorders = {name: Recorder(classifier, objective, timetable) for name, classifier in classifiers.items()}
+    recorders = {name: Recorder(classifier, objective, run) for name, classifier in classifiers.items()}
     done = 0
     players = [recorder.player for recorder in recorders.values()]
     # If a rule may fail, its model must not be left a chunk ahead of it.
     careful = [model for model in classifiers.values() if model.rule.can_fail]
-    scoring = ((chunk, [] if careful else [player.score(chunk) for player in players]) for chunk in chunks)
-    with progress_bar(progress) as advance, contextlib.closing(ahead(scoring)) as scored_chunks:
-        for chunk, by_model in scored_chunks:
+    scoring = (
+        (part, [] if careful else [player.score(part.chunk, part.champion) for player in players])
+        for part in run.parts(chunks)
+    )
+    with progress_bar(progress) as advance, contextlib.closing(ahead(scoring)) as scored_parts:
+        for (chunk, is_counted, champion), by_model in scored_parts:
             with contextlib.ExitStack() as undo:
                 for model in careful:
                     if Replayer(model).is_vectorised(chunk.X):
                         undo.enter_context(model.undone_on_error())
                 for recorder, scored in zip(
-                    recorders.values(), by_model or (p.score(chunk) for p in players), strict=True
+                    recorders.values(), by_model or (p.score(chunk, champion) for p in players), strict=True
                 ):
-                    recorder.add(scored)
+                    recorder.add(scored, is_counted)
             done += len(chunk.w)
             advance(done, share_of(done))
     for name, model in models.items():
         if issubclass(type(model), Scorer):
             model.labels = classifiers[name].labels
-    return [recorder.finish(name) for name, recorder in recorders.items()]
+    return _finished(recorders)
+
+
+def _first_of_ours(models: Mapping[str, Any]) -> ThresholdClassifier | None:
+    return next((model for model in models.values() if issubclass(type(model), ThresholdClassifier)), None)
+
+
+def _objective_of(models: Mapping[str, Any], metric: MetricLike | None) -> Metric:
+    first = _first_of_ours(models)
+    return as_objective(metric if metric is not None else first.metric if first else "f1")
+
+
+def _positive_label(models: Mapping[str, Any], metric: MetricLike | None) -> Any:
+    """As the metric or the first `ThresholdClassifier` declares it, if either does."""
+    named = _objective_of(models, metric).pos_val
+    first = _first_of_ours(models)
+    return named if named is not None or not first else first.labels.declared
+
+
+def _finished(recorders: Mapping[str, Recorder | ClassRecorder]) -> list[Any]:
+    return [
+        recorder.finish(name, {rival: other.spans for rival, other in recorders.items() if rival != name})
+        for name, recorder in recorders.items()
+    ]
 
 
 def _validate_many(
@@ -149,10 +186,12 @@ def _validate_many(
     exclusive: bool,
     chunks: Iterable[Chunk],
     metric: Any,
-    timetable: Timetable,
+    run: Run,
     progress: bool | None,
     share_of: Callable[[int], float | None],
 ) -> list[Any]:
+    if run.champion:
+        raise ValueError("champion= holds alerts or their scores, so it needs a run of two classes")
     kind: Any = MultiClassClassifier if exclusive else MultiLabelClassifier
     first = next(filter(_is_many, map(_end_of, models.values())), None)
     objective = Objective.of(
@@ -168,18 +207,21 @@ def _validate_many(
     classifiers = {
         name: model if _is_many(model) else kind(model, rule=Fixed()) for name, model in models.items()
     }
-    recorders = {name: ClassRecorder(model, objective, timetable) for name, model in classifiers.items()}
+    recorders = {name: ClassRecorder(model, objective, run) for name, model in classifiers.items()}
+
+    def checked(chunk: Chunk) -> Chunk:
+        for model in classifiers.values():
+            model.labels.read_many(chunk.y)  # Too many classes are refused before any is learned.
+        return chunk
+
     done = 0
     with progress_bar(progress) as advance:
-        for chunk in chunks:
-            for model in classifiers.values():
-                model.labels.read_many(chunk.y)  # Too many classes are refused before any is learned.
-            parts = chunk.cut(range(0, len(chunk.w), kind.rows_at_once))
-            for part, recorder in itertools.product(parts, recorders.values()):
-                recorder.add(recorder.player.score(part))
+        for chunk, is_counted, _ in run.parts(map(checked, chunks), kind.rows_at_once):
+            for recorder in recorders.values():
+                recorder.add(recorder.player.score(chunk, None), is_counted)
             done += len(chunk.w)
             advance(done, share_of(done))
-    return [recorder.finish(name) for name, recorder in recorders.items()]
+    return _finished(recorders)
 
 
 def _end_of(model: Any) -> Any:
