@@ -94,7 +94,7 @@ class DelayCurve:
         self.has_stopped = False
         self._size = size
         self._ages = max(window, 1e-290) * np.linspace(0, 1, _BINS + 1) ** 3
-        self._cohorts = np.empty((0, _WIDTH))
+        self._keep(np.empty((0, _WIDTH)))
         # Events whose window has passed: their weight, and their reports by bin.
         self._retired = 0.0
         self._mature = np.zeros(_BINS)
@@ -108,6 +108,10 @@ class DelayCurve:
         self._silent_weight = 0.0  # Of the events since then.
         self._most_overdue = 0.0
         self._measured_at = -np.inf
+
+    def _keep(self, cohorts: np.ndarray) -> None:
+        self._cohorts = cohorts
+        self._cohorts_weight = float(cohorts[:, _WEIGHT].sum())
 
     def add_event(self, since: float, weight: float) -> None:
         self._open_weight += weight
@@ -166,7 +170,7 @@ class DelayCurve:
             self._mature += cohorts[:n_mature, _REPORTS:].sum(axis=0)
             self._mature *= _MEMORY / max(self._mature.sum(), _MEMORY)
             cohorts = cohorts[n_mature:]
-        self._cohorts = _merged(cohorts, self._size // 2) if len(cohorts) > self._size else cohorts
+        self._keep(_merged(cohorts, self._size // 2) if len(cohorts) > self._size else cohorts)
 
     def maturity(self, now: float) -> Maturity:
         """The curve from the reports so far. Changes nothing."""
@@ -198,7 +202,7 @@ class DelayCurve:
 
     @property
     def n_events(self) -> float:
-        return self._retired + float(self._cohorts[:, _WEIGHT].sum()) + self._open_weight
+        return self._retired + self._cohorts_weight + self._open_weight
 
     @property
     def seems_quiet(self) -> bool:
@@ -242,7 +246,7 @@ class DelayCurve:
         if len(cells) and not 0 <= cells.min() <= cells.max() < cohorts.size:
             raise ValueError("the saved state is damaged: a cohort lies outside its table")
         cohorts.ravel()[cells] = checked_array("cohorts", exported["values"], cells.shape, cohorts.dtype)
-        self._cohorts = cohorts
+        self._keep(cohorts)
         self._mature = checked_array("mature", exported["mature"], (_BINS,), cohorts.dtype).astype(float)
         rows = checked_array("unfiled", unfiled, (len(unfiled), 2), cohorts.dtype).tolist()
         self._unfiled = [(since, age) for since, age in rows]

@@ -151,7 +151,7 @@ class Rule(Stateful):
     @property
     def is_bare(self) -> bool:
         """Whether a score is all that it needs."""
-        return not (self.reads or self.needs_time or self.reads_whole_event)
+        return not (self.needs_time or self.reads or self.reads_whole_event)
 
     def score_in(self, served: Served) -> Any:
         """The checked score of a decision that comes back with its label."""

@@ -36,7 +36,8 @@ class BiasWatch:
         else:
             self.others += 1
             self.labelled_others += positive is not None
-        if not self._is_one_sided(silence_is_a_label):
+        # If only positives are reported, other events are labelled no more often than one is missed.
+        if (silence_is_a_label and self.labelled_others) or not self._is_one_sided(silence_is_a_label):
             return None
         if not (self.labelled_alerts or self.labelled_others):
             return (
@@ -52,8 +53,7 @@ class BiasWatch:
 
     def _is_one_sided(self, silence_is_a_label: bool) -> bool:
         if silence_is_a_label:
-            # If only positives are reported, other events are labelled no more often than one is missed.
-            return not self.labelled_others and self.others >= (500 if self.false_alerts else 5000)
+            return self.others >= (500 if self.false_alerts else 5000)
         if self.labelled_alerts >= 20 and self.others >= 100:
             return self.labelled_others / self.others < self.labelled_alerts / self.alerts / 10
         return not self.labelled_others and self.others >= 500

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable
 
 from ocmo.base.maturity import Report
@@ -11,6 +12,8 @@ from ocmo.consumers._ledger import Ledger
 from ocmo.engine import Engine
 from ocmo.engine.horizon import MOST_TAUGHT, Horizon
 
+_TEACHING = TELL_HISTORY | TEACH_MODEL
+
 
 class EarlyLearning:
     def __init__(self, model: Engine, ledger: Ledger, horizon: Horizon) -> None:
@@ -18,8 +21,7 @@ class EarlyLearning:
         self._model = model
         self._ledger = ledger
 
-    def await_report(self, event: Pending) -> None:
-        now = self._ledger.clock.now
+    def await_report(self, event: Pending, now: float) -> None:
         self._model.await_report(event.x, event.served, now, event.weight)
         self.horizon.add_event(now, event.weight)
         event.stage = AWAITED
@@ -34,18 +36,13 @@ class EarlyLearning:
         `fail` is told of an error of the model's, since the caller's event is not at fault.
         """
         self._model.follow_maturity(self.horizon.advance(self._ledger.clock.now))
-        before = self.horizon.taught_before()
-        for _ in range(MOST_TAUGHT):
-            if (oldest := self._ledger.pending.first_awaited()) is None:
-                return
-            id, event = oldest
-            if event.since >= before:
-                return
+        old_enough = self._ledger.pending.awaited_before(self.horizon.taught_before())
+        for id, event in itertools.islice(old_enough, MOST_TAUGHT):
             event.stage = TAUGHT
             self._ledger.write("pending", id, event)
             positive = bool(event.positive)
             weight = self.horizon.weight_of_report(event.since, event.weight) if positive else event.weight
             try:
-                self._model.learn_in_part(event.x, positive, weight, event.served, TELL_HISTORY | TEACH_MODEL)
+                self._model.learn_in_part(event.x, positive, weight, event.served, _TEACHING)
             except Exception as error:
                 fail(error)

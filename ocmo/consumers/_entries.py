@@ -32,12 +32,14 @@ class Pending:
         self.since = since
         return self
 
-    def without_features(self, keep_rule_memo: bool) -> Pending:
-        """What is kept of its decision once the event is no longer to be learned."""
-        was = self.served
-        memo = was.rule_memo if keep_rule_memo else None
-        served = Served(None, was.score, was.threshold, was.alert, was.at, memo, None, was.band)
-        return Pending(None, self.since, served, 0.0, self.explored, self.positive, 0, FINAL, self.reasons)
+    def strip(self, keep_rule_memo: bool) -> None:
+        """Keep only its decision, now that the event is no longer to be learned."""
+        self.x = None
+        self.weight = 0.0
+        self.stage = FINAL
+        self.served.model_memo = None
+        if not keep_rule_memo:
+            self.served.rule_memo = None
 
 
 class Note(NamedTuple):

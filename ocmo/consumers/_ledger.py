@@ -12,7 +12,7 @@ import numpy as np
 from ocmo._kernels.records import checked_array
 from ocmo.base.clock import Clock
 from ocmo.consumers import _columns
-from ocmo.consumers._entries import AWAITED, FINAL, LEARNED, Note, Pending
+from ocmo.consumers._entries import FINAL, Note, Pending
 from ocmo.consumers._queues import MemoryQueue, Queue
 
 QUEUES = ("pending", "early_labels", "closed")
@@ -87,12 +87,6 @@ class Ledger:
                 queue[id] = entry
         self.use(queues)
 
-    def add(self, id: Hashable, event: Pending) -> None:
-        if event.stage == AWAITED:
-            self.pending.add_awaited(id, event)
-        else:
-            self.pending[id] = event
-
     def write(self, queue: str, id: Hashable, entry: Pending | Note) -> None:
         """Keep an entry that is new or has changed."""
         getattr(self, queue)[id] = entry
@@ -113,35 +107,18 @@ class Ledger:
         note = self.closed.get(id)
         return note and note.decided
 
-    def changes_by(self, now: float, window: float) -> bool:
-        """Whether an event comes due by this time."""
-        oldest = self.pending.first()
-        return oldest is not None and now > self.clock.now and oldest.since < now - window
-
-    def take_due(self, before: float, cap: int) -> Pending | None:
-        """Close the oldest event and return it, if it came before this time."""
-        oldest = self.pending.first()
-        if oldest is None or oldest.since >= before:
-            return None
-        id, event = self.pending.pop_first()
-        self.close(id, event, LEARNED, cap)
-        return event
-
     def close(self, id: Hashable, event: Pending, reason: Any, cap: int) -> None:
-        decided = event.without_features(self._answers_are_in_memos)
-        self.closed[id] = Note(self.clock.stamp, reason, self.generation, decided)
-        if len(self.closed) > cap:
-            self.closed.pop_first()
+        """Remember an id that is not pending, and its decision. The event itself is stripped."""
+        event.strip(self._answers_are_in_memos)
+        closed = self.closed
+        closed.append(id, Note(self.clock.stamp, reason, self.generation, event))
+        if len(closed) > cap:
+            closed.pop_first()
 
     def erase(self, id: Hashable) -> None:
         event = self.remove("pending", id)
         event.stage = FINAL
         event.x = None
-
-    def drop_older(self, before: float) -> int:
-        """Drop old ids and labels. Returns how many labels never met their event."""
-        _drop_older(self.closed, before)
-        return _drop_older(self.early_labels, before) if self.early_labels else 0
 
     def restamp(self) -> None:
         """The newest entries, if they are stamped later than the clock, count as having come now."""
@@ -163,11 +140,3 @@ class Ledger:
         now = -math.inf if clock is None else float(checked_array("clock", clock, (), np.dtype(float)))
         self.clock = Clock(now, float(exported["longest_gap"]))
         self.use(queues)
-
-
-def _drop_older(queue: Queue, before: float) -> int:
-    count = 0
-    while (oldest := queue.first()) is not None and oldest.since < before:
-        queue.pop_first()
-        count += 1
-    return count

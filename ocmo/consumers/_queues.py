@@ -34,11 +34,20 @@ class Queue(Protocol):
 
     def pop_first(self) -> tuple[Hashable, Any]: ...
 
-    def add_awaited(self, id: Hashable, event: Any) -> None:
-        """Append an event whose stage is `AWAITED`."""
+    def pop_older(self, before: float) -> tuple[Hashable, Any] | None:
+        """`pop_first`, if that entry came before this time."""
 
-    def first_awaited(self) -> tuple[Hashable, Any] | None:
-        """The oldest event that is still at that stage."""
+    def drop_older(self, before: float) -> int:
+        """Drop entries until the oldest is no older than this. Returns how many."""
+
+    def append(self, id: Hashable, entry: Any) -> None:
+        """As setting it, for an id that is expected to be new."""
+
+    def awaited_before(self, before: float) -> Iterator[tuple[Hashable, Any]]:
+        """The events whose stage is `AWAITED`, oldest first, up to one that is no older than this.
+
+        The caller must move each to a later stage.
+        """
 
     def mentioning(self, text: str) -> Iterable[tuple[Hashable, Any]]:
         """At least the entries that hold this text as a value."""
@@ -65,18 +74,38 @@ class MemoryQueue(collections.OrderedDict[Hashable, Any]):
     def pop_first(self) -> tuple[Hashable, Any]:
         return self.popitem(last=False)
 
-    def add_awaited(self, id: Hashable, event: Any) -> None:
-        self[id] = event
-        if self._awaited is not None:
-            self._awaited.append((id, event))
+    def pop_older(self, before: float) -> tuple[Hashable, Any] | None:
+        for entry in self.values():
+            return self.popitem(False) if entry.since < before else None
+        return None
 
-    def first_awaited(self) -> tuple[Hashable, Any] | None:
+    def drop_older(self, before: float) -> int:
+        count = 0
+        for entry in self.values():
+            if entry.since >= before:
+                break
+            count += 1
+        for _ in range(count):
+            self.popitem(False)
+        return count
+
+    def append(self, id: Hashable, entry: Any) -> None:
+        self[id] = entry
+        if self._awaited is not None and entry.stage == AWAITED:
+            self._awaited.append((id, entry))
+
+    def awaited_before(self, before: float) -> Iterator[tuple[Hashable, Any]]:
         if (awaited := self._awaited) is None:
             awaited = collections.deque(item for item in self.items() if item[1].stage == AWAITED)
             self._awaited = awaited
-        while awaited and awaited[0][1].stage != AWAITED:
-            awaited.popleft()
-        return awaited[0] if awaited else None
+        while awaited:
+            event = awaited[0][1]
+            if event.stage != AWAITED:
+                awaited.popleft()
+            elif event.since < before:
+                yield awaited.popleft()
+            else:
+                return
 
     def mentioning(self, text: str) -> Iterable[tuple[Hashable, Any]]:
         return self.items()

@@ -27,7 +27,7 @@ from ocmo.common.times import DURATION, NUMBER, TimeReader, default_unit, read_t
 from ocmo.consumers._bias import draw
 from ocmo.consumers._bounds import NO_THRESHOLD, Bounds
 from ocmo.consumers._early import EarlyLearning
-from ocmo.consumers._entries import FINAL, LEARNED, TAUGHT, UNSAMPLED, WAITING, Note, Pending, learned_as
+from ocmo.consumers._entries import LEARNED, TAUGHT, UNSAMPLED, WAITING, Note, Pending, learned_as
 from ocmo.consumers._health import Health
 from ocmo.consumers._ledger import InMemory, Ledger
 from ocmo.consumers._monitor import REVIEW_PERIOD, SAMPLE_PERIOD
@@ -226,16 +226,18 @@ class LabelJoiner(Stateful):
         """
         with self.lock:
             ledger = self._ledger
-            model = self.model
+            clock = ledger.clock
+            pending = ledger.pending
             try:
                 now, kind = self._checked(id, at)
                 weight = w if type(w) is float and w == 1.0 else check_weight(w)
-                ledger.pending.check(id, x)
-                is_repeat = id in ledger.pending or id in ledger.closed
-                if moves_first := is_repeat or ledger.changes_by(now, self.window):
-                    model.check_one(x)  # Before anything is learned.
+                pending.check(id, x)
+                is_repeat = id in pending or id in ledger.closed
+                oldest = pending.first() if now > clock.now else None
+                if moves_first := is_repeat or (oldest is not None and oldest.since < now - self.window):
+                    self.model.check_one(x)  # Before anything is learned.
                     self._tell_time(now, kind)
-                    if id in ledger.pending or id in ledger.closed:
+                    if is_repeat and (id in pending or id in ledger.closed):
                         return self._repeat(id, x, now)
                 operator = self._operator_for(id, now)
                 if operator is None:
@@ -247,7 +249,7 @@ class LabelJoiner(Stateful):
                 raise
             if not moves_first:
                 self._tell_time(now, kind)
-            if now < ledger.clock.now or ledger.clock.stale_run:
+            if now < clock.now or clock.stale_run:
                 self._note_order(now)
             event = self._pending(x, served, weight, operator)
             self._remember(id, event)
@@ -449,13 +451,15 @@ class LabelJoiner(Stateful):
         if was_in_doubt:
             ledger.restamp()
         before = ledger.clock.due_before(self.window)
-        if unmatched := ledger.drop_older(before):
-            self._health.counts["unmatched_labels"] += unmatched
+        ledger.closed.drop_older(before)
+        if ledger.early_labels:
+            self._health.counts["unmatched_labels"] += ledger.early_labels.drop_older(before)
         self._learn_due(before)
 
     def _learn_due(self, before: float) -> None:
-        while (event := self._ledger.take_due(before, self.max_pending)) is not None:
-            self._settle(event)
+        pending = self._ledger.pending
+        while (due := pending.pop_older(before)) is not None:
+            self._settle(*due, LEARNED)
 
     def _operator_for(self, id: Hashable, now: float) -> Operator | None:
         is_sampling = self.explore or self.holdout
@@ -488,7 +492,8 @@ class LabelJoiner(Stateful):
         ledger = self._ledger
         counts = self._health.counts
         counts["events"] += 1
-        counts["alerts"] += event.explored != event.served.alert
+        if event.explored != event.served.alert:
+            counts["alerts"] += 1
         if event.explored:
             counts["held_out" if event.served.alert else "explored"] += 1
         label = None
@@ -503,10 +508,11 @@ class LabelJoiner(Stateful):
         if is_full or event.weight == 0:
             return ledger.close(id, event, UNSAMPLED, self.max_pending)
         event.x = event.x.copy() if type(event.x) is dict else _copied(event.x)
-        self._health.outlook.add_event(band_of(event.served), ledger.clock.now, event.weight)
+        now = ledger.clock.now
+        self._health.outlook.add_event(band_of(event.served), now, event.weight)
         if self._learns_early:
-            self._early.await_report(event)
-        ledger.add(id, event)
+            self._early.await_report(event, now)
+        ledger.pending.append(id, event)
         if label is not None:
             self._attach(id, event, label)
 
@@ -526,8 +532,7 @@ class LabelJoiner(Stateful):
                 self._early.hear_report(event, report)
         if self.wait is False:
             self._ledger.remove("pending", id)
-            self._ledger.close(id, event, learned_as(label), self.max_pending)
-            self._settle(event)
+            self._settle(id, event, learned_as(label))
 
     def _join(self, id: Hashable, positive: Any, now: float) -> str:
         ledger = self._ledger
@@ -550,23 +555,28 @@ class LabelJoiner(Stateful):
             return "waiting" if event is None else "joined"
         return "repeated" if previous == positive else "corrected"
 
-    def _settle(self, event: Pending) -> None:
-        """Learn and count a final outcome."""
-        self._health.counts["unlabelled"] += event.positive is None
-        if not self.explore:
-            self._health.watch_bias(event, silence_is_a_label=self._missing_side is not None)
-        truth = self._missing_side if event.positive is None else event.positive
-        was_taught = event.stage == TAUGHT
-        event.stage = FINAL
+    def _settle(self, id: Hashable, event: Pending, reason: Any) -> None:
+        """Learn and count the final outcome of an event that has left the queue, and close its id."""
+        health = self._health
+        truth = event.positive
         if truth is None:
-            return
+            health.counts["unlabelled"] += 1
+            truth = self._missing_side
         try:
-            if was_taught:
-                self.model.learn_in_part(event.x, truth, event.weight, event.served, SETTLE)
+            if not self.explore:
+                health.watch_bias(event, self._missing_side is not None)
+            if truth is not None:
+                self._learn_outcome(event, truth)
+        finally:
+            self._ledger.close(id, event, reason, self.max_pending)
+
+    def _learn_outcome(self, event: Pending, truth: Any) -> None:
+        model = self.model
+        try:
+            if event.stage == TAUGHT:
+                model.learn_in_part(event.x, truth, event.weight, event.served, SETTLE)
             else:
-                self._learn(
-                    event.x, self.model.labels.standing_for(truth), w=event.weight, served=event.served
-                )
+                self._learn(event.x, model.labels.standing_for(truth), w=event.weight, served=event.served)
         except Exception as error:  # The caller's event is not at fault, and the queue must move on.
             self._health.count_failure(error)
         else:

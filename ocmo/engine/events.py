@@ -105,7 +105,7 @@ class Engine(Stateful):
             w = check_weight(w)
         rule = self.active_rule
         features = x if self.features is None else self.features.transform_one(x)
-        event = self.for_rule(x, features)
+        event = NO_EVENT if rule.is_bare else self.for_rule(x, features)
         rule.check_real(event, at)
         score, memo = self.active_scorer.serve(features, at, kwargs)
         request, served = self._propose(x, Request(rule.checked_score(score), event, at, w), kwargs)
@@ -153,7 +153,7 @@ class Engine(Stateful):
         """Whatever can refuse the event does so before the model or the rule has changed."""
         rule = self.active_rule
         features = x if self.features is None else self.features.transform_one(x)
-        event = self.for_rule(x, features)
+        event = NO_EVENT if rule.is_bare else self.for_rule(x, features)
         memo = None
         teach_rule = rule.teach
         if served is None:
@@ -233,11 +233,14 @@ class Engine(Stateful):
     def check_one(self, x: Any) -> None:
         """Refuse an event on which there could be no decision. Changes nothing."""
         rule = self.active_rule
-        features = x if self.features is None else self.features.transform_one(x)
-        if self.active_scorer.surely_takes(features) and self.takes_arrays and not rule.can_fail:
-            rule.check(self.for_rule(x, features), None)
-        else:
+        if rule.can_fail or not self.takes_arrays:  # Code that is not ours may refuse anything.
             self.predict_one(x)
+            return
+        features = x if self.features is None else self.features.transform_one(x)
+        if not rule.is_bare:
+            rule.check(self.for_rule(x, features), None)
+        if not self.active_scorer.surely_takes(features):
+            rule.checked_score(self.active_scorer.checked_score(features, {}))
 
     def serve_again(self, x: Any, at: float, overrule: Overrule | None) -> Served:
         """A real decision on an event that the model has counted before. A budget pays for a new alert."""
@@ -275,9 +278,11 @@ class Engine(Stateful):
 
     def await_report(self, x: Any, served: Served, since: float, w: float) -> None:
         """An event that was just served will be reported if it is positive."""
-        features = self.read(x)
+        rule = self.active_rule
+        features = x if self.features is None else self.features.transform_one(x)
+        event = NO_EVENT if rule.is_bare else self.for_rule(x, features)
         self.active_scorer.await_report(features, served.model_memo, since, w)
-        self.active_rule.await_report(Request(served.score, self.for_rule(x, features), since, w), served)
+        rule.await_report(Request(served.score, event, since, w), served)
 
     def hear_report(self, x: Any, served: Served, report: Report) -> None:
         if self._is_on_scale(served):
@@ -292,14 +297,16 @@ class Engine(Stateful):
 
     def learn_in_part(self, x: Any, positive: bool, w: float, served: Served, actions: int) -> None:
         """As `learn_one`, for the model alone with `TEACH_MODEL`, or for the rule alone with `SETTLE`."""
-        features = self.read(x)
+        is_of_this_era = served.era == self._era
         if actions & TEACH_MODEL:
-            memo = served.model_memo if self._is_on_scale(served) else None
+            features = x if self.features is None else self.features.transform_one(x)
+            memo = served.model_memo if is_of_this_era or self._is_on_scale(served) else None
             self.active_scorer.teach(features, positive, w, memo, {})
         if actions & SETTLE:
-            request = Request(served.score, self.for_rule(x, features), served.at, w)
-            teach_rule = self.active_rule.teach if served.era == self._era else self._teach_from_earlier_era
-            teach_rule(request, positive, served, actions & SETTLE)
+            rule = self.active_rule
+            event = NO_EVENT if rule.is_bare else self.for_rule(x, self.read(x))
+            teach_rule = rule.teach if is_of_this_era else self._teach_from_earlier_era
+            teach_rule(Request(served.score, event, served.at, w), positive, served, actions & SETTLE)
 
     def learn_many(self, X: Any, y: Any, w: Any = None, *, at: Any = None, **kwargs: Any) -> None:
         """Learn each row in turn, just as `learn_one` would. `at` is the time of each."""

@@ -53,7 +53,8 @@ class Horizon:
 
     def add_event(self, since: float, weight: float) -> None:
         self.curve.add_event(since, weight)
-        self._first_time = min(self._first_time, since)
+        if since < self._first_time:
+            self._first_time = since
         self._n_events += 1
 
     def is_due(self, now: float) -> bool:
@@ -69,7 +70,7 @@ class Horizon:
             self._next_measure = self._n_events + min(int(_GROWTH * self._n_events), _LONGEST_PAUSE)
             self._next_time = math.nextafter(now + _PERIOD_SHARE * self.curve.window, math.inf)
         elif not curve.is_doubtful:
-            self.maturity = self.maturity._replace(now=now)
+            self.maturity = Maturity(now, *self.maturity[1:])
         self._next_event = self._n_events + PERIOD
         return self.maturity
 
@@ -79,7 +80,9 @@ class Horizon:
         if maturity is None or maturity.n_reports < _FEWEST_REPORTS:
             return -math.inf
         affordable = _STREAM_SHARE * (maturity.now - self._first_time)
-        age = min(max(affordable, maturity.age_at(_LEAST_SHARE)), maturity.age_at(_SHARE))
+        age = maturity.age_at(_SHARE)
+        if affordable < age:
+            age = min(max(affordable, maturity.age_at(_LEAST_SHARE)), age)
         return maturity.now - age
 
     def weight_of_report(self, since: float, weight: float) -> float:

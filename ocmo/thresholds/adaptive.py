@@ -232,8 +232,9 @@ class Adaptive(CompiledRule):
         return self._young
 
     def await_report(self, request: Request, served: Served) -> None:
-        if not self._observes and request.at is not None and request.w > 0:
-            self._young_to_change().add_event(request.score, request.at, request.w, served.alert)
+        score, _, at, w, _ = request
+        if not self._observes and at is not None and w > 0:
+            self._young_to_change().add_event(score, at, w, served.alert)
 
     def hear_report(self, request: Request, served: Served, report: Report) -> None:
         if self._young is not None:

@@ -40,7 +40,9 @@ def loads(data: bytes) -> list[Any]:
 def id_bytes(id: Hashable) -> bytes:
     """Ids that are equal, such as 7, 7.0 and numpy's 7, give the same bytes."""
     if isinstance(id, str):
-        return b"s" + id.encode(errors="surrogatepass")
+        return b"s" + id.encode("utf-8", "surrogatepass")
+    if type(id) is int and 0 <= id < 2**63:  # What the next line gives, only sooner.
+        return b"v[%d]" % id
     return b"v" + dumps([_plainest(id)])
 
 

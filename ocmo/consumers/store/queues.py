@@ -1,15 +1,17 @@
-"""A ledger's queues as rows of a store. Memory holds only each queue's length and its ends."""
+"""A ledger's queues as rows of a store. Memory holds only each queue's length and its first few rows."""
 
 from __future__ import annotations
 
+import dataclasses
+import math
 import struct
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import orjson
 
-from ocmo.consumers._entries import AWAITED
+from ocmo.consumers._entries import AWAITED, Pending
 from ocmo.consumers._ledger import QUEUES
 from ocmo.consumers.store import _rows
 from ocmo.consumers.store.database import Database
@@ -18,16 +20,28 @@ from ocmo.consumers.store.database import Database
 _SERIAL_BITS = 40
 _NUMBER = struct.Struct(">I")  # Before each id, so that queues may share an id.
 _ROWS_AT_ONCE = 1000
+_FIRST_FEW = "SELECT place, id, data FROM entries {} place BETWEEN ? AND ? ORDER BY place LIMIT 24"
+_OLDEST = _FIRST_FEW.format("WHERE")
+_OLDEST_AWAITED = _FIRST_FEW.format("INDEXED BY by_stage WHERE awaited AND")
 _PLAIN = frozenset([str, int, float, bool, type(None)])
 _UNKNOWN: Any = object()
 
 Item = tuple[Hashable, Any]
 
 
-class _Row(NamedTuple):
+@dataclasses.dataclass(slots=True)
+class _Row:
     place: int
-    id: Hashable
+    name: bytes
     entry: Any
+
+
+def _id_in(name: bytes) -> Hashable:
+    return _rows.id_of(name[_NUMBER.size :])
+
+
+def _is_awaited(entry: Any) -> bool:
+    return type(entry) is Pending and entry.stage == AWAITED
 
 
 class DiskQueue:
@@ -52,7 +66,8 @@ class DiskQueue:
         ).fetchone()
         self._last = last or self._start
         # Each call of a joiner asks for the oldest entry, and more than once whether it has seen an id.
-        self._first: _Row | None = _UNKNOWN
+        self._first: _Row | None = None
+        self._ahead: dict[bytes, tuple[int, bytes]] = {}  # The place and the data of the oldest few.
         self._absent: Hashable = _UNKNOWN
 
     def __len__(self) -> int:
@@ -61,8 +76,8 @@ class DiskQueue:
     def _name(self, id: Hashable) -> bytes:
         return self._prefix + _rows.id_bytes(id)
 
-    def _decoded(self, place: int, name: bytes, data: bytes) -> _Row:
-        return _Row(place, _rows.id_of(name[_NUMBER.size :]), self._entry_of(_rows.loads(data)))
+    def _item(self, name: bytes, data: bytes) -> Item:
+        return _id_in(name), self._entry_of(_rows.loads(data))
 
     def _select(self, id: Hashable) -> tuple[int, bytes] | None:
         if not self._length or id is self._absent:
@@ -80,65 +95,86 @@ class DiskQueue:
         return row and self._entry_of(_rows.loads(row[1]))
 
     def __setitem__(self, id: Hashable, entry: Any) -> None:
-        is_awaited = getattr(entry, "stage", None) == AWAITED
-        self._put(self._name(id), is_awaited, _rows.dumps(self._values_of(entry)))
+        name = self._name(id)
+        row = _is_awaited(entry), _rows.dumps(self._values_of(entry))
+        if not self._execute("UPDATE entries SET awaited = ?, data = ? WHERE id = ?", (*row, name)).rowcount:
+            self._put(name, *row)
+        elif name in self._ahead:
+            self._ahead[name] = self._ahead[name][0], row[1]
+            if self._first is not None and self._first.name == name:
+                self._first = None
 
-    add_awaited = __setitem__
+    def append(self, id: Hashable, entry: Any) -> None:
+        if not self._put(self._name(id), _is_awaited(entry), _rows.dumps(self._values_of(entry))):
+            self[id] = entry
 
-    def _put(self, name: bytes, is_awaited: bool, data: bytes) -> None:
-        row = is_awaited, data, name
-        insert = "INSERT OR IGNORE INTO entries (place, awaited, data, id) VALUES (?, ?, ?, ?)"
-        if self._execute(insert, (self._last + 1, *row)).rowcount:
-            self._last += 1
-            self._length += 1
-            self._first = self._first or _UNKNOWN
-            self._absent = _UNKNOWN
-        else:
-            self._execute("UPDATE entries SET awaited = ?, data = ? WHERE id = ?", row)
-            self._first = _UNKNOWN
+    def _put(self, name: bytes, is_awaited: bool, data: bytes) -> bool:
+        """Add a row, unless there is one of this name."""
+        row = self._last + 1, name, is_awaited, data
+        if not self._execute("INSERT OR IGNORE INTO entries VALUES (?, ?, ?, ?)", row).rowcount:
+            return False
+        self._last += 1
+        self._length += 1
+        self._absent = _UNKNOWN
+        return True
 
-    def _delete(self, place: int) -> None:
+    def _delete(self, place: int, name: bytes) -> None:
         self._execute("DELETE FROM entries WHERE place = ?", (place,))
         self._length -= 1
-        self._first = _UNKNOWN
+        self._ahead.pop(name, None)
+        self._first = None
 
     def clear(self) -> None:
         self._execute("DELETE FROM entries WHERE place BETWEEN ? AND ?", (self._start, self._end))
         self._length = 0
-        self._first = _UNKNOWN
-
-    def scrub(self) -> None:
-        self._database.needs_rewrite = True
+        self._ahead = {}
+        self._first = None
 
     def pop(self, id: Hashable) -> Any:
         if (row := self._select(id)) is None:
             raise KeyError(id)
         place, data = row
-        self._delete(place)
+        self._delete(place, self._name(id))
         return self._entry_of(_rows.loads(data))
 
-    def _oldest(self, among: str = "WHERE 1") -> _Row | None:
-        row = self._execute(
-            f"SELECT place, id, data FROM entries {among} AND place BETWEEN ? AND ? ORDER BY place LIMIT 1",
-            (self._start, self._end),
-        ).fetchone()
-        return row and self._decoded(*row)
+    def _oldest(self) -> _Row | None:
+        if self._first is None and self._length:
+            if not self._ahead:
+                rows = self._execute(_OLDEST, (self._start, self._end))
+                self._ahead = {name: (place, data) for place, name, data in rows.fetchall()}
+            name, (place, data) = next(iter(self._ahead.items()))
+            self._first = _Row(place, name, self._entry_of(_rows.loads(data)))
+        return self._first
 
     def first(self) -> Any:
-        if self._first is _UNKNOWN:
-            self._first = self._oldest()
-        return self._first and self._first.entry
+        row = self._first or self._oldest()
+        return row and row.entry
 
     def pop_first(self) -> Item:
-        self.first()
-        if (row := self._first) is None:
+        if (item := self.pop_older(math.inf)) is None:
             raise KeyError("the queue is empty")
-        self._delete(row.place)
-        return row.id, row.entry
+        return item
 
-    def first_awaited(self) -> Item | None:
-        row = self._oldest("INDEXED BY by_stage WHERE awaited")
-        return row and (row.id, row.entry)
+    def pop_older(self, before: float) -> Item | None:
+        row = self._first or self._oldest()
+        if row is None or row.entry.since >= before:
+            return None
+        self._delete(row.place, row.name)
+        return _id_in(row.name), row.entry
+
+    def drop_older(self, before: float) -> int:
+        length = self._length
+        while (row := self._first or self._oldest()) is not None and row.entry.since < before:
+            self._delete(row.place, row.name)
+        return length - self._length
+
+    def awaited_before(self, before: float) -> Iterator[Item]:
+        while rows := self._execute(_OLDEST_AWAITED, (self._start, self._end)).fetchall():
+            for _, name, data in rows:
+                id, event = self._item(name, data)
+                if event.since >= before:
+                    return
+                yield id, event
 
     def _scan(self, condition: str = "1", *values: Any) -> Iterator[tuple[int, bytes, int, bytes]]:
         """Oldest first, a part at a time, so that the table may change on the way."""
@@ -152,9 +188,7 @@ class DiskQueue:
             after = rows[-1][0]
 
     def _items(self, condition: str = "1", *values: Any) -> Iterator[Item]:
-        for place, name, _, data in self._scan(condition, *values):
-            row = self._decoded(place, name, data)
-            yield row.id, row.entry
+        return (self._item(name, data) for _, name, _, data in self._scan(condition, *values))
 
     def items(self) -> Iterator[Item]:
         return self._items()
@@ -169,9 +203,9 @@ class DiskQueue:
             "SELECT place, id, data FROM entries WHERE place BETWEEN ? AND ? ORDER BY place DESC LIMIT 1",
             (self._start, before),
         ).fetchone():
-            row = self._decoded(*found)
-            yield row.id, row.entry
-            before = row.place - 1
+            place, name, data = found
+            yield self._item(name, data)
+            before = place - 1
 
     def check(self, id: Hashable, content: Any) -> None:
         _rows.id_bytes(id)
