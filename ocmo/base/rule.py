@@ -74,6 +74,8 @@ class Rule(Stateful):
     is_undone_each_time = False
     labels = Labels(None, "the metric's pos_val")
     _cells = (0.0, 0.0, 0.0, 0.0)
+    # Its `learn` is ours and takes no event, so there is no need to ask which arguments it takes.
+    _learns_from_scores = False
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
@@ -81,6 +83,7 @@ class Rule(Stateful):
             is_overridden(cls, "learn") and takes(cls.learn, "x")
         ):
             cls.reads_whole_event = True
+        cls._learns_from_scores = not (is_overridden(cls, "learn") or takes(cls.learn, "x"))
         route_hooks(cls)
 
     # What the engine calls.
@@ -113,7 +116,10 @@ class Rule(Stateful):
         if actions & COUNT:
             self.count(served.alert, positive, request.w)
         if actions & TEACH_RULE:
-            offer(self.learn, request.score, positive, w=request.w, served=served, x=request.x)
+            if self._learns_from_scores:
+                self.learn(request.score, positive, request.w, served)
+            else:
+                offer(self.learn, request.score, positive, w=request.w, served=served, x=request.x)
             if not math.isfinite(self.threshold):
                 raise ValueError(f"{type(self).__name__} moved its threshold to {self.threshold}")
 

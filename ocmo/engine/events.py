@@ -215,7 +215,7 @@ class Engine(Stateful):
         if not (names or rule.reads_whole_event):
             return NO_EVENT
         event = x if features is x else {**x, **features}
-        return under_names(as_mapping(event), names) if names else event
+        return under_names(event if type(event) is dict else as_mapping(event), names) if names else event
 
     def read(self, x: Any) -> Any:
         """The features that the model gets."""

@@ -35,6 +35,11 @@ def checked_names(role: str, names: Any, most: int) -> tuple[Hashable, ...] | No
     return tuple(distinct)
 
 
+def is_surveyed(n_earlier: int) -> bool:
+    """Whether the event that follows so many is one in which roles are looked for."""
+    return n_earlier < _YOUNG or n_earlier % _PERIOD == 0
+
+
 def text_hash(text: str) -> int:
     return zlib.crc32(text.encode(errors="surrogatepass"))
 
@@ -59,9 +64,7 @@ class Roles:
         self._numbers: dict[Hashable, set[float] | None] = {}
 
     def survey(self, x: Mapping[Any, Any], n_earlier: int) -> bool:
-        """Take note of an event. Returns whether a feature has got a role."""
-        if n_earlier >= _YOUNG and n_earlier % _PERIOD:
-            return False
+        """Take note of an event for which `is_surveyed`. Returns whether a feature has got a role."""
         if self._unseen:
             self._unseen = [key for key in self._unseen if x.get(key) is None]
         n_roles = len(self.ids) + len(self.amounts)

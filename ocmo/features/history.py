@@ -94,10 +94,10 @@ def _about(key: Hashable) -> tuple[int, tuple[str, ...]]:
 
 
 @functools.lru_cache(maxsize=256, typed=True)
-def _layout(*keys: Hashable) -> tuple[tuple[tuple[Hashable, int], ...], tuple[str, ...]]:
-    """An event's categories with their hashes, in the order of those; and the names of all their figures."""
+def _layout(*keys: Hashable) -> tuple[tuple[tuple[int, Hashable, int], ...], tuple[str, ...]]:
+    """The place, key and hash of an event's categories, in order of hash; and the names of their figures."""
     ordered = sorted(keys, key=_about)
-    hashes = tuple((key, _about(key)[0]) for key in ordered)
+    hashes = tuple((place, key, _about(key)[0]) for place, key in enumerate(ordered))
     return hashes, tuple(name for key in ordered for name in _about(key)[1])
 
 
@@ -169,7 +169,9 @@ class History(Stage):
         if not keys:
             return event, None, ()
         hashes, names = _layout(*keys)
-        identities = np.array([_identity(key_hash, x[key]) for key, key_hash in hashes], np.int64)
+        identities = np.empty(len(keys), np.int64)
+        for place, key, key_hash in hashes:
+            identities[place] = _identity(key_hash, x[key])
         return event, identities, names
 
     def _figures_now(self, identities: np.ndarray, at: float | None) -> np.ndarray:

@@ -6,7 +6,7 @@ import dataclasses
 import functools
 import math
 import zlib
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,7 +18,7 @@ from ocmo.base.maturity import Maturity, Report
 from ocmo.base.rows.values import as_mapping, plain_value
 from ocmo.common.times import DAY
 from ocmo.features._reported import ENTITY, FIGURES, PLACE, STREAM, commit_kernel, hear_kernel, look_kernel
-from ocmo.features._roles import Roles, text_hash
+from ocmo.features._roles import Roles, is_surveyed, text_hash
 from ocmo.features.calendar import name_of
 
 ENTITIES = 2**18
@@ -96,6 +96,7 @@ class ReportHistory:
         self._n_events = 0
         self._window = _ASSUMED_WINDOW
         self._is_in_seconds = False
+        self._measure_day()
         self._name_figures()
 
     @property
@@ -111,8 +112,8 @@ class ReportHistory:
     def _name_figures(self) -> None:
         self.names = figure_names(self.ids, self.amounts)
 
-    def _day(self) -> float:
-        return DAY if self._is_in_seconds else self._window / _DAYS_IN_WINDOW
+    def _measure_day(self) -> None:
+        self._day = DAY if self._is_in_seconds else self._window / _DAYS_IN_WINDOW
 
     def _now(self) -> float:
         """A stream with no times is timed by the number of its events."""
@@ -146,22 +147,22 @@ class ReportHistory:
         if at is None:
             now = self._now()
         elif math.isfinite(at):
-            now = max(float(at), self._clock.now)
+            now = float(at) if at > self._clock.now else self._clock.now
         else:
             raise ValueError(f"a time must be finite, got {at}")
         values = np.empty(len(self.names), np.float32)
-        look_kernel()(self._index, self._rows, cells, len(self._roles.ids), now, self._day(), values)
+        look_kernel()(self._index, self._rows, cells, len(self._roles.ids), now, self._day, values)
         return Figures(self.names, values, x, at, cells)
 
-    def commit(self, figures: Figures) -> None:
-        """Count the event that was looked at."""
+    def commit(self, figures: Figures, own_part: Callable[[Any], Mapping[Any, Any]] = as_mapping) -> None:
+        """Count the event that was looked at. Ids and amounts are sought only in its `own_part`."""
         roles = self._roles
-        if roles.survey(figures.x, self._n_events):
+        if is_surveyed(self._n_events) and roles.survey(own_part(figures.x), self._n_events):
             self._name_figures()
         cells = figures.cells if figures.names is self.names else self._cells(figures.x)
         if figures.at is not None:
             self._tell_time(float(figures.at))
-        commit_kernel()(self._index, self._rows, cells, len(roles.ids), self._now(), self._day())
+        commit_kernel()(self._index, self._rows, cells, len(roles.ids), self._now(), self._day)
         self._n_events += 1
         roles.warn_of_unseen(self._n_events)
 
@@ -170,13 +171,14 @@ class ReportHistory:
         clock = self._clock
         is_first = clock.now == -math.inf
         is_leap = clock.leap_run > 0
-        hour = self._day() / _HOURS
+        hour = self._day / _HOURS
         if is_first:
             clock.trust(at)
         elif not clock.tell(at, hour, self._n_events):
             return
         if clock.is_set_back_by(at, hour, BUSY) or is_first or is_leap:
             self._is_in_seconds = _UNIX_SECONDS[0] <= clock.now < _UNIX_SECONDS[1]
+            self._measure_day()
 
     def hear_report(self, x: Mapping[Any, Any], report: Report) -> None:
         """Count a report by the time of its event, as one whatever its weight; or take it back."""
@@ -190,12 +192,13 @@ class ReportHistory:
         has_times = self._clock.now > -math.inf
         time = min(since, now) if has_times else now - min(max(float(report.at) - since, 0.0), now)
         stands = bool(report.weight > 0)
-        hear_kernel()(self._index, self._rows, identities, time, since, stands, now, self._day())
+        hear_kernel()(self._index, self._rows, identities, time, since, stands, now, self._day)
 
     def follow_maturity(self, maturity: Maturity) -> None:
         """Take the window, which sets the length of a day where times are not Unix seconds."""
         if 1e-200 < maturity.window < 1e200:
             self._window = maturity.window
+            self._measure_day()
 
     def forget(self, feature: Hashable, value: Any) -> None:
         """Erase an entity. The stream's own counts keep its events."""
@@ -254,6 +257,7 @@ class ReportHistory:
         self._n_events = int(exported["n_events"])
         self._window = window
         self._is_in_seconds = bool(exported["is_in_seconds"])
+        self._measure_day()
         self._roles = roles
         self._index = index
         self._rows = rows

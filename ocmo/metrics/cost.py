@@ -42,7 +42,7 @@ class Cost(Formula):
     (5.0, 5.0, 950.0, 0.0)
     """
 
-    transient = ("features",)
+    transient = ("features", "_table")
     code = formulas.COST
     _fmt = ",.6f"
     fp = _price(number(0, _LARGEST, ends="(]"))
@@ -84,13 +84,19 @@ class Cost(Formula):
 
         A feature that is blank or negative, as a refund's amount is, gives a price of 0.
         """
-        tp, fp, fn, tn = self.tp, self.fp, self.fn, self.tn
-        return (
-            tp if type(tp) is float else _amount(x, tp),
-            fp if type(fp) is float else _amount(x, fp),
-            fn if type(fn) is float else _amount(x, fn),
-            tn if type(tn) is float else _amount(x, tn),
-        )
+        given, named = self._table
+        prices = given.copy()
+        for cell, name in named:
+            amount = x.get(name)
+            is_usual = type(amount) is float and 0.0 < amount <= _LARGEST
+            prices[cell] = amount if is_usual else _checked_amount(name, amount)
+        return tuple(prices)
+
+    @functools.cached_property
+    def _table(self) -> tuple[list[Any], list[tuple[int, str]]]:
+        """The four prices, and the place of each that is a name."""
+        prices = [self.tp, self.fp, self.fn, self.tn]
+        return prices, [(cell, price) for cell, price in enumerate(prices) if isinstance(price, str)]
 
     @property
     def parameters(self) -> tuple[float, float]:
@@ -115,10 +121,7 @@ class Cost(Formula):
         return self.describe() if self.features else super().__repr__()
 
 
-def _amount(x: Mapping[Any, Any], name: str) -> float:
-    amount: Any = x.get(name)
-    if type(amount) is float and 0.0 < amount <= _LARGEST:  # The usual case, without slower checks.
-        return amount
+def _checked_amount(name: str, amount: Any) -> float:
     if is_missing(amount):
         return 0.0
     if not (isinstance(amount, numbers.Real | Decimal) and abs(float(amount)) <= _LARGEST):

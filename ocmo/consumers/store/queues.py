@@ -130,6 +130,9 @@ class DiskQueue:
         self._ahead = {}
         self._first = None
 
+    def scrub(self) -> None:
+        self._database.needs_rewrite = True
+
     def pop(self, id: Hashable) -> Any:
         if (row := self._select(id)) is None:
             raise KeyError(id)

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import dataclasses
 import itertools
 from collections.abc import Collection, Hashable, Mapping
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -38,7 +39,8 @@ _LEAST_STEADY_SHARE = 0.01  # With less, the horizon member's own steady scores 
 _FEWEST_STEADY_REPORTS = 20
 
 
-class _Look(NamedTuple):
+@dataclasses.dataclass(slots=True)
+class _Look:
     figures: Figures
     row: np.ndarray
     margin: float
@@ -91,11 +93,11 @@ class WithYoungTrees(ScorerWrapper):
 
     def _look(self, x: Any, at: float | None) -> _Look:
         event = x if type(x) is dict else as_mapping(x)
-        figures = self._history.look(_own_part(event), at)
+        figures = self._history.look(event, at)
         return _Look(figures, *self._forest.score(self._columns.numbers_of(event), figures.values))
 
     def _commit(self, x: Any, look: _Look) -> None:
-        self._history.commit(look.figures)
+        self._history.commit(look.figures, _own_part)
         if self._columns.count_event():
             self._columns.survey(_without_history(as_mapping(x)))
             self._match_columns()
@@ -103,7 +105,7 @@ class WithYoungTrees(ScorerWrapper):
             self._match_columns()
 
     def _blended(self, score: float, young: float) -> float:
-        share = self.share
+        share = self._trust * self._freshness
         return sigmoid(share * young + (1 - share) * logit(score)) if share > 0 else score
 
     def _score(self, x: Any, kwargs: Mapping[str, Any]) -> float:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import itertools
 import math
 import struct
 from collections.abc import Hashable, Mapping
@@ -22,6 +23,7 @@ _PERIOD = 31  # Later, one in so many is. A prime falls in step with few streams
 _ROUND = 16  # In surveyed events.
 _HITS = 4  # A number needs to come this often in one round, which few words do.
 _MOST_CANDIDATES = 4096  # Bounds the memory of a round.
+_MISSING = itertools.repeat(math.nan)
 
 
 class Columns:
@@ -39,11 +41,11 @@ class Columns:
 
     def numbers_of(self, event: Mapping[Any, Any]) -> np.ndarray:
         """The numbers that have a column, in an array that the next call overwrites."""
-        cells = [event.get(key, math.nan) for key in self._numbers]
+        keys = self._numbers
         try:
-            self._packer.pack_into(self._read.data, 0, *cells)
+            self._packer.pack_into(self._read, 0, *map(event.get, keys, _MISSING))
         except struct.error:
-            self._read[: len(cells)] = list(map(_as_number, self._numbers, cells))
+            self._read[: len(keys)] = [_as_number(key, event.get(key)) for key in keys]
         return self._read
 
     def sources(self, figures: tuple[str, ...]) -> list[int]:

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import dataclasses
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -36,7 +37,8 @@ _MAX_COUNT = 2**59  # Leaves kernels room to multiply a count without overflow.
 _SCALARS = ("_mean_weight", "_latest_time", "_refits_due", "_n_followed")
 
 
-class Seen(NamedTuple):
+@dataclasses.dataclass(slots=True)
+class Seen:
     """An event as it was served: its row, each member's log odds, and whether both had learned anything."""
 
     row: np.ndarray
@@ -72,7 +74,14 @@ class Forest:
         return row, self._kernels.score(self._states, numbers, figures, row)
 
     def _relative(self, weight: float) -> float:
-        return min(max(weight / self._mean_weight, _LEAST_WEIGHT), _MOST_WEIGHT)
+        relative = weight / self._mean_weight
+        return (
+            _LEAST_WEIGHT
+            if relative < _LEAST_WEIGHT
+            else _MOST_WEIGHT
+            if relative > _MOST_WEIGHT
+            else relative
+        )
 
     def await_report(self, seen: Seen, since: float, weight: float) -> int:
         """Keep an event, whose weight is above zero. Returns its number."""
