@@ -156,7 +156,7 @@ class ClassRecorder:
     def spans(self) -> Spans:
         """Once all rows have been added."""
         sign = sign_of(self._objective.metric)
-        return Spans(list(self._points), self._tallies, self._value_of_tally, sign)
+        return Spans(list(self._points), self._tallies, self._tallies[:, 0], self._value_of_tally, sign)
 
     def _fixed_name(self) -> str:
         if self._model.labels.exclusive:
@@ -179,7 +179,6 @@ class ClassRecorder:
         names = list(self._places)
         untrained = self._untrained.among_counted(self._run.skipped) if self._is_new else 0
         history = self._history()
-        has_labels = self._total > 0
         return ClassReport(
             name=name,
             n=self._n,
@@ -202,7 +201,6 @@ class ClassRecorder:
             untrained=untrained,
             unlabelled={"events": self._n_unlabelled} if self._n_unlabelled else None,
             delays=self._delays.curve(),
-            differences={rival: self.spans.less(spans, has_labels) for rival, spans in rivals.items()}
-            or None,
+            differences={rival: self.spans.less(spans) for rival, spans in rivals.items()} or None,
             drop=self._run.drop_in(self.spans),
         )

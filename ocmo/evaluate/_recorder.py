@@ -176,7 +176,9 @@ class Recorder:
 
     def _spans_of(self, whose: int) -> Spans:
         totals = np.array([tallies[whose] for tallies in self._tallies_at.values()])
-        return Spans(list(self._tallies_at), totals, self._merit, sign_of(self._metric))
+        tp, fp, fn, tn = totals[:, :4].T
+        rarer = min(tp + fn, fp + tn, key=lambda side: side[-1])
+        return Spans(list(self._tallies_at), totals, rarer, self._merit, sign_of(self._metric))
 
     @functools.cached_property
     def spans(self) -> Spans:

@@ -10,11 +10,13 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
+from ocmo.base.confusion import ratio
 from ocmo.evaluate.figures import Difference
 
 # Few and long, so that a run of like labels, or a good spell of a model, mostly stays within one.
 _BLOCKS = 20
 _FEWEST_BLOCKS = 10
+_FEWEST_EFFECTIVE = 3
 _RESAMPLES = 500
 _CONFIDENCE = 0.95
 # A drop is so many blocks against those before them. It must be so many standard errors deep, since it is
@@ -38,12 +40,20 @@ class Drop(NamedTuple):
 
 
 class Spans:
-    """`totals[i]` has the counts of the first `ends[i]` events. `value` makes a figure of any counts."""
+    """`totals[i]` has the counts of the first `ends[i]` events. `value` makes a figure of any counts.
+
+    `evidence[i]` is the weight, among those events, of the ones that the figure hangs on, such as the
+    positives. `sign` is 1 if a higher figure is better, and else -1.
+    """
 
     def __init__(
-        self, ends: Sequence[int], totals: np.ndarray, value: Callable[[np.ndarray], float], sign: int
+        self,
+        ends: Sequence[int],
+        totals: np.ndarray,
+        evidence: np.ndarray,
+        value: Callable[[np.ndarray], float],
+        sign: int,
     ) -> None:
-        """`sign` is 1 if a higher figure is better, and else -1."""
         self._value = value
         self._sign = sign
         self._whole = totals[-1]
@@ -51,6 +61,9 @@ class Spans:
         lasts = np.arange(1, count + 1) * len(ends) // count - 1
         self._edges = [0, *(ends[last] for last in lasts.tolist())]
         self._blocks = np.diff(totals[lasts], axis=0, prepend=0)
+        # Kish's effective number: if a few blocks hold most of the evidence, there are as good as only those.
+        shares = np.diff(evidence[lasts], prepend=0) / (evidence[-1] or 1)
+        self._n_effective = float(ratio(1.0, shares @ shares))
 
     @functools.cached_property
     def _resampled(self) -> np.ndarray:
@@ -59,11 +72,11 @@ class Spans:
         draws = np.random.default_rng(0).multinomial(count, np.full(count, 1 / count), _RESAMPLES)
         return np.array([self._value(times @ self._blocks) for times in draws])
 
-    def less(self, other: Spans, has_enough: bool) -> Difference:
+    def less(self, other: Spans, has_enough: bool = True) -> Difference:
         """This figure less the other's. It has no interval unless the run `has_enough` of each class."""
         difference = self._value(self._whole) - other._value(other._whole)
-        count = len(self._blocks)
-        if count < _FEWEST_BLOCKS or not has_enough:
+        count = self._n_effective
+        if len(self._blocks) < _FEWEST_BLOCKS or count < _FEWEST_EFFECTIVE or not has_enough:
             return Difference(difference, None, None)
         # The percentiles of so few blocks would be too close together, so they are widened as by Student's t.
         error = math.sqrt(count / (count - 1)) * float(np.std(self._resampled - other._resampled))

@@ -44,7 +44,8 @@ class Chunk(NamedTuple):
             span = slice(start, stop)
             parts: list[Any] = [part if part is None else part[span] for part in self.timing or ()]
             timing = Timing(*parts) if parts else None
-            y = self.y[labelled[start] : labelled[span.stop]]
+            own = slice(labelled[start], labelled[stop])
+            y = Sides(self.y.positive[own]) if isinstance(self.y, Sides) else self.y[own]
             aside = {name: cells[span] for name, cells in self.aside.items()}
             yield Chunk(self.X.rows(start, stop), y, self.w[span], self.is_blank[span], timing, aside)
 

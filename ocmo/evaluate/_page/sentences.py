@@ -62,7 +62,9 @@ def _verdict(report: Any, name: str, rival: Any, difference: Difference) -> tupl
     figures = f"its {merit_name(metric)} was {ours} against {theirs}"
     _, low, high = difference
     if low is None or high is None:
-        evidence = "There are too few events, or too few of one class, to tell whether that is luck."
+        evidence = (
+            "The rarer class has too few events, or has them too close together, to tell if that is luck."
+        )
         verdict = f"{report.name} cannot yet be told from {name}: {figures}."
     else:
         is_clear = low > 0 or high < 0
@@ -77,14 +79,12 @@ def _verdict(report: Any, name: str, rival: Any, difference: Difference) -> tupl
             if is_clear
             else f"There is no clear difference between {report.name} and {name}: {figures}."
         )
-    if not (
-        meets_goal(metric, report) and meets_goal(metric, rival)
-    ):  # Any figure is easy without the limit.
-        ours, theirs = ("kept to" if meets_goal(metric, one) else "missed" for one in (report, rival))
-        verdict = (
-            f"{report.name} {ours} the goal's limit and {name} {theirs} it, so their figures are not alike "
-            f"in kind: {figures}."
-        )
+    is_met, is_met_by_rival = meets_goal(metric, report), meets_goal(metric, rival)
+    if is_met != is_met_by_rival:  # Any figure is easy without the limit, so that comes first.
+        ours, theirs = ("kept to", "missed") if is_met else ("missed", "kept to")
+        verdict = f"{report.name} {ours} the goal's limit, and {name} {theirs} it. That aside, {figures}."
+    elif not is_met:
+        verdict = f"{report.name} missed the goal's limit, as did {name}. That aside, {figures}."
     return verdict, evidence
 
 
