@@ -16,9 +16,9 @@ from river import linear_model, preprocessing
 import ocmo
 from benchmarks.common import print_table, run_parts
 from ocmo.consumers import LabelJoiner, consume_kafka
-from ocmo.consumers.kafka import _run_until
 from ocmo.consumers.kafka._client import LogReader
-from ocmo.consumers.kafka._quix_app import application
+from ocmo.consumers.kafka.by_partition import run_until
+from ocmo.consumers.kafka.by_partition._quix import application
 from ocmo.consumers.service import Service
 from scripts import kafka
 from tests.consumers.broker import PARTITIONS, Topic
@@ -87,7 +87,7 @@ def instance(name, broker, topic, group, number, counts, times, ready, stop):
                 frame.update(counted(count), stateful=True)
             else:
                 frame.apply(counted(pickled_river), stateful=True).to_topic(app.topic(f"{topic}-decisions"))
-            _run_until(app, stopping)
+            run_until(app, stopping)
         times[2 * number + 1] = time.monotonic()
 
 

@@ -27,12 +27,21 @@ standard input to standard output, or with --broker on Kafka.
 _EXAMPLES = """\
 examples:
   ocmo consume --window 2h --missing false --checkpoint state.ocmo < in.jsonl
-  ocmo consume --window 3d --broker localhost:9092 --topic payments --start shops.ocmo"""
+  ocmo consume --window 3d --broker localhost:9092 --topic payments --start shops.ocmo
+  ocmo consume --window 30d --missing false --broker localhost:9092 --topic payments \\
+      --one-model --labels-topic chargebacks --id-field payment_id"""
 _FOR_BOTH = [
     *("checkpoint_every", "positive", "max_live", "allow_pickle", "shared"),
-    *("control", "explain", "metrics_port", "metrics_host"),
+    *("control", "explain", "metrics_port", "metrics_host", "one_model"),
 ]
-_KAFKA_ONLY = ["topic", "group", "state_dir", "config", "exactly_once"]
+_KAFKA_ONLY = ["topic", "group", "state_dir", "config", "exactly_once", "labels_topic", "schema_registry"]
+_FIELDS = {
+    "id": "the id that an event and its label share (default: id)",
+    "time": "the time of an event or a label (default: that of the Kafka record)",
+    "key": "the key that picks the model (default: that of the Kafka record)",
+    "label": "the label; reports of positives that come apart from the events need none",
+    "label_time": "the time of a label, if it has another name",
+}
 
 
 def _setting(text: str) -> tuple[str, str]:
@@ -52,6 +61,7 @@ def register(commands: Any) -> None:
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     add_service_options(parser)
+    _add_input_options(parser)
     add = parser.add_argument_group("state and output").add_argument
     add("--checkpoint", metavar="FILE", help="without Kafka: keep the models and pending events here")
     add(
@@ -74,8 +84,10 @@ def register(commands: Any) -> None:
     add("--control", action="store_true", help="obey control messages; on Kafka, those in TOPIC-control")
     add = parser.add_argument_group("Kafka", "Needs the kafka extra.").add_argument
     add("--broker", metavar="HOST:PORT", help="the bootstrap servers")
-    add("--topic", metavar="NAME", help="the topic of both events and labels; a record's key picks its model")
-    add("--group", metavar="NAME", help="instances in a group share the partitions (default: ocmo)")
+    add("--topic", metavar="NAME", help="the events, and any labels; a record's key picks its model")
+    add("--labels-topic", metavar="NAME", help="labels to merge with the events by time, in any partitions")
+    add("--schema-registry", metavar="URL", help="for records in Avro, JSON Schema or Protobuf")
+    add("--group", metavar="NAME", help="instances in a group share the work, or stand by (default: ocmo)")
     add("--state-dir", metavar="FOLDER", help="this instance's own folder (default: ocmo-state)")
     add(
         "--config",
@@ -92,6 +104,19 @@ def register(commands: Any) -> None:
     add("--exactly-once", action="store_true", help="commit decisions, models and offsets in one transaction")
     add_log_option(parser)
     parser.set_defaults(run=run)
+
+
+def _add_input_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("input").add_argument
+    add("--one-model", action="store_true", help="one model, history and budget for all keys and partitions")
+    add("--labels-file", metavar="FILE", help="without Kafka: labels to merge with the events by time")
+    add = parser.add_argument_group("flat records", "All fields but these are features.").add_argument
+    for role, meaning in _FIELDS.items():
+        add(f"--{role.replace('_', '-')}-field", metavar="NAME", help=meaning)
+
+
+def _fields_of(options: argparse.Namespace) -> dict[str, str]:
+    return {role: name for role in _FIELDS if (name := getattr(options, f"{role}_field")) is not None}
 
 
 def run(options: argparse.Namespace) -> None:
@@ -115,6 +140,7 @@ def _run_on_lines(options: argparse.Namespace, joiner: LabelJoiner, start: PerKe
         options.shared,
         options.explain,
         options.control,
+        options.one_model,
         **time_options(options, joiner, start),
     )
     service.use(PerKey(service.template, max_live=options.max_live))
@@ -132,14 +158,14 @@ def _run_on_lines(options: argparse.Namespace, joiner: LabelJoiner, start: PerKe
             None if name is None else files.enter_context(_appending(name))
             for name in (options.output, options.dead_letters)
         )
-        running.run(service, None, output, dead_letters, state)
+        running.run(service, None, output, dead_letters, state, options.labels_file, _fields_of(options))
 
 
 def _run_on_kafka(options: argparse.Namespace, joiner: LabelJoiner, start: PerKey | None) -> None:
     from ocmo.consumers import consume_kafka
 
     options.config = _settings_in(options.config_file) | dict(options.config or ())
-    always = {name: getattr(options, name) for name in _FOR_BOTH}
+    always = {name: getattr(options, name) for name in _FOR_BOTH} | {"fields": _fields_of(options)}
     given = {
         name: value for name in [*_KAFKA_ONLY, "output", "dead_letters"] if (value := getattr(options, name))
     }
@@ -155,12 +181,15 @@ def _check(options: argparse.Namespace) -> None:
             raise ValueError("--broker needs --topic, the topic of the events and labels")
         if options.checkpoint:
             raise ValueError("--checkpoint is for standard input: on Kafka the state is kept in a topic")
+        if options.labels_file:
+            raise ValueError("--labels-file is for standard input: on Kafka, give --labels-topic")
         return
     if stray := next((name for name in [*_KAFKA_ONLY, "config_file"] if getattr(options, name)), None):
         raise ValueError(f"--{stray.replace('_', '-')} is for Kafka, so it needs --broker")
     if sys.stdin is None:
         raise ValueError("standard input is closed")
-    check_output("--checkpoint", options.checkpoint, options.output, options.dead_letters, options.start)
+    others = options.output, options.dead_letters, options.start, options.labels_file
+    check_output("--checkpoint", options.checkpoint, *others)
 
 
 def _settings_in(path: str | None) -> dict[str, str]:

@@ -1,4 +1,4 @@
-"""A ledger in memory as a series of changes, each costing only what happened since the last.
+"""A ledger as a series of changes, each costing only what happened since the last.
 
 The queues are first in, first out, so leaving in turn needs no record: applying the changes in order and
 trimming each queue to its length gives the ledger back.
@@ -8,11 +8,12 @@ from __future__ import annotations
 
 import contextlib
 import itertools
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from typing import Any
 
 from ocmo.consumers._entries import WAITING, Pending
 from ocmo.consumers._ledger import QUEUES, InMemory, Ledger
+from ocmo.consumers._queues import Queue
 
 
 def take_changes(ledger: Ledger) -> dict[str, Any]:
@@ -62,22 +63,16 @@ def apply_changes(ledger: Ledger, series: Iterable[Mapping[str, Any]]) -> None:
     lengths = [0] * len(QUEUES)
     for changes in series:
         for name, id, *values in changes["edits"]:
-            queue = getattr(ledger, QUEUES[QUEUES.index(name)])
-            if not values:
-                queue.pop(id, None)
-            elif type(entry := queue.get(id)) is Pending:
-                entry.since, entry.positive, entry.stage = [*values, WAITING][:3]  # Format 2 has no stage.
-            elif entry is not None:
-                since, value = values
-                queue[id] = entry._replace(since=since, value=value)
+            _edit(getattr(ledger, QUEUES[QUEUES.index(name)]), id, values)
         lengths = changes["lengths"]
         for name, added in zip(QUEUES, InMemory.restored(changes["added"]), strict=True):
             queue = getattr(ledger, name)
             for id, entry in added.items():
+                if id in queue:  # It left in turn, and has come again.
+                    queue.pop(id)
                 if type(entry) is Pending:
                     entry.generation = ledger.generation
                 queue[id] = entry if type(entry) is Pending else entry._replace(generation=ledger.generation)
-                queue.move_to_end(id)
         ledger.generation += 1
     for name, length in zip(QUEUES, lengths, strict=True):
         queue = getattr(ledger, name)
@@ -85,3 +80,16 @@ def apply_changes(ledger: Ledger, series: Iterable[Mapping[str, Any]]) -> None:
             raise ValueError(f"it lacks {length - len(queue):,} of its {length:,} {name.replace('_', ' ')}")
         for _ in range(len(queue) - length):
             queue.pop_first()
+
+
+def _edit(queue: Queue, id: Hashable, values: list[Any]) -> None:
+    if (entry := queue.get(id)) is None:
+        return
+    if not values:
+        queue.pop(id)
+    elif type(entry) is Pending:
+        entry.since, entry.positive, entry.stage = [*values, WAITING][:3]  # Format 2 has no stage.
+        queue[id] = entry
+    else:
+        since, value = values
+        queue[id] = entry._replace(since=since, value=value)

@@ -98,6 +98,6 @@ def encoded(fields: Any) -> bytes:
         return json.dumps(fields).encode()
 
 
-def dead_letter(raw: bytes | None, reason: str, **where: int) -> bytes:
+def dead_letter(raw: bytes | None, reason: str, **where: int | str) -> bytes:
     message = (raw or b"")[:_QUOTED_BYTES].decode(errors="backslashreplace")
     return json.dumps({"reason": reason[:1000], **where, "message": message}).encode()

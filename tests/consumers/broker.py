@@ -22,6 +22,7 @@ QUICK_FAILOVER = {
     "heartbeat.interval.ms": 300,
 }
 PARTITIONS = 4
+SUFFIXES = ("", "-labels", "-decisions", "-dead-letters", "-control")
 _MOCK = f"""
 import select, sys
 from confluent_kafka import Producer
@@ -59,35 +60,47 @@ def running_broker():
 class Topic:
     """A new input topic, with a reader of the decisions made on it."""
 
-    def __init__(self, broker, suffixes=("", "-decisions", "-dead-letters", "-control")):
+    def __init__(self, broker, suffixes=SUFFIXES, partitions=PARTITIONS, replicas=1):
         self.broker, self.name = broker, f"events-{uuid.uuid4().hex[:8]}"
+        self.labels = f"{self.name}-labels"
+        self._n_partitions = partitions
+        self._inputs = [self.name]
         self.group = f"group-{self.name}"
         self._settings = {"bootstrap.servers": broker, **QUIET}
-        self._producer = Producer({**self._settings, "enable.idempotence": True})
+        self._producer = Producer(
+            {**self._settings, "enable.idempotence": True, "sticky.partitioning.linger.ms": 0}
+        )
         self._readers, self._read = {}, {}
         is_mock = self._producer.list_topics(timeout=30).cluster_id.startswith("mockCluster")
         for name in (self.name + suffix for suffix in suffixes):
             if not is_mock:
                 admin = AdminClient(self._settings)
-                admin.create_topics([NewTopic(name, PARTITIONS)])[name].result()
+                admin.create_topics([NewTopic(name, partitions, replicas)])[name].result()
             self._producer.list_topics(name, timeout=30)
         self._offsets = Consumer({**self._settings, "group.id": self.group, "enable.auto.commit": False})
 
     def send(self, messages):
         self.send_raw((message["key"], json.dumps(message)) for message in messages)
 
-    def send_raw(self, records, suffix=""):
+    def send_apart(self, messages):
+        """Labels go to their own topic, with no key."""
+        self.send_raw([(None, json.dumps(message)) for message in messages if "x" not in message], "-labels")
+        self.send(message for message in messages if "x" in message)
+
+    def send_raw(self, records, suffix="", **options):
+        if suffix == "-labels":
+            self._inputs = [self.name, self.labels]
         for count, (key, value) in enumerate(records, 1):
-            self._producer.produce(self.name + suffix, value, key)
+            self._producer.produce(self.name + suffix, value, key, **options)
             if count % 50_000 == 0:
                 self._producer.flush()
         assert self._producer.flush(60) == 0
 
     def _partitions(self, name, *offset):
-        return [TopicPartition(name, number, *offset) for number in range(PARTITIONS)]
+        return [TopicPartition(name, number, *offset) for number in range(self._n_partitions)]
 
     def committed(self):
-        return self._offsets.committed(self._partitions(self.name), timeout=60)
+        return self._offsets.committed([at for name in self._inputs for at in self._partitions(name)], 60)
 
     def is_committed(self):
         """Whether the group has committed all that was sent."""
@@ -109,14 +122,18 @@ class Topic:
 
     def output(self, suffix="decisions"):
         """All that has come out so far."""
+        return [record.value() for record in self.records(suffix)]
+
+    def records(self, suffix="decisions"):
         if suffix not in self._readers:
             reading = {"group.id": "reader", "enable.auto.commit": False, "fetch.wait.max.ms": 20}
             self._readers[suffix], self._read[suffix] = Consumer({**self._settings, **reading}), []
             self._readers[suffix].assign(self._partitions(f"{self.name}-{suffix}", OFFSET_BEGINNING))
         records = self._readers[suffix].consume(100_000, 0.02)
-        self._read[suffix] += [record.value() for record in records if not record.error()]
+        self._read[suffix] += [record for record in records if not record.error()]
         return self._read[suffix]
 
     def close(self):
         for client in self._offsets, *self._readers.values():
             client.close()
+        del self._producer

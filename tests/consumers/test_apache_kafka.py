@@ -15,10 +15,11 @@ from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource
 from ocmo.cli import main
 from ocmo.consumers import consume_kafka, load_kafka
 from ocmo.consumers.kafka._client import LogReader
-from scripts.kafka import PASSWORD, USER, free_ports
+from scripts.kafka import PASSWORD, USER, cluster, free_ports
 from tests.consumers import traffic
 from tests.consumers.broker import PARTITIONS, QUIET, REAL_BROKER, Topic, apache_kafka
 from tests.consumers.test_kafka import SENT, assert_undisturbed, consuming, start, topic
+from tests.consumers.test_one_model import IN_ORDER
 from tests.consumers.traffic import wait_until
 
 __all__ = ["start", "topic"]
@@ -125,19 +126,103 @@ def test_more_partitions_are_refused(topic, admin, tmp_path):
 
 def test_a_failed_login_names_its_cause_and_secrets_need_no_command_line(tmp_path, monkeypatch, capsys):
     settings = tmp_path / "client.properties"
-    settings.write_text(
-        f"# Ours\nsecurity.protocol = SASL_PLAINTEXT\nsasl.mechanism=PLAIN\nsasl.username={USER}\n"
-    )
+    settings.write_text(f"# Ours\nsecurity.protocol = SASL_SSL\nsasl.mechanism=PLAIN\nsasl.username={USER}\n")
     command = ["consume", "--window=1", f"--broker={apache_kafka().sasl_address}", "--topic=absent"]
     command += [f"--config-file={settings}", "--config=socket.timeout.ms=3000"]
+    trusting = [f"--config=ssl.ca.location={apache_kafka().certificate}"]
     for password, more, cause in [
-        ("wrong", [], "Invalid username or password"),
-        (PASSWORD, ["--config=security.protocol=SASL_SSL"], "SSL handshake failed"),
-        (PASSWORD, [], "has no topic 'absent'"),
+        ("wrong", trusting, "Invalid username or password"),
+        (PASSWORD, [], "certificate verify failed"),
+        (PASSWORD, trusting, "has no topic 'absent'"),
     ]:
         monkeypatch.setenv("OCMO_KAFKA_SASL_PASSWORD", password)
         assert main([*command, *more]) == 1
         assert cause in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("one_model", [False, True])
+def test_sasl_over_tls(topic, tmp_path, monkeypatch, one_model):
+    kafka = apache_kafka()
+    monkeypatch.setenv("OCMO_KAFKA_SASL_PASSWORD", PASSWORD)
+    config = {"security.protocol": "SASL_SSL", "sasl.mechanism": "PLAIN", "sasl.username": USER}
+    config["ssl.ca.location"] = str(kafka.certificate)
+    topic.broker = kafka.sasl_address
+    run(topic, tmp_path, IN_ORDER[:300], config=config, one_model=one_model)
+    models = load_kafka(topic.broker, topic.name, group=topic.group, config=config)
+    assert traffic.states(models) == traffic.undisturbed(IN_ORDER[:300], one_model=one_model)[1]
+
+
+@pytest.mark.parametrize("fate", [signal.SIGKILL, signal.SIGSTOP], ids=["killed", "frozen"])
+def test_a_standby_takes_over_in_a_transaction_and_each_decision_is_seen_once(topic, start, tmp_path, fate):
+    options = ["--one-model", f"--labels-topic={topic.labels}", "--exactly-once"]
+    topic.send_apart(IN_ORDER)
+    victim = start("a", *options, "--checkpoint-every=600")
+    uncommitted = {"bootstrap.servers": topic.broker, "isolation.level": "read_uncommitted", **QUIET}
+    with contextlib.closing(
+        LogReader(uncommitted, "reader", f"{topic.name}-decisions", range(PARTITIONS))
+    ) as log:
+        wait_until(lambda: list(log.records()), victim)
+    standby = start("b", *options)
+    wait_until(lambda: "standing by" in (tmp_path / "b.log").read_text(), victim, standby)
+    assert not topic.output()
+    victim.send_signal(fate)
+    wait_until(topic.is_committed, standby)
+    victim.send_signal(signal.SIGCONT)
+    victim.terminate()
+    assert victim.wait(100) == (0 if fate == signal.SIGSTOP else -fate)
+    assert_undisturbed(topic, standby, IN_ORDER, one_model=True)
+    assert len(topic.output()) == len(set(topic.output()))
+
+
+def test_one_model_reads_partitions_that_are_added_and_goes_on_after_expired_input(
+    topic, admin, tmp_path, caplog
+):
+    events = [message for message in SENT if "x" in message]
+    run(topic, tmp_path, events[:100], one_model=True)
+    topic.send(events[100:150])
+    expire(admin, topic)
+    admin.create_partitions([NewPartitions(topic.name, PARTITIONS + 1)])[topic.name].result()
+    wait_until(lambda: len(admin.list_topics().topics[topic.name].partitions) > PARTITIONS)
+    producer = Producer({"bootstrap.servers": topic.broker, **QUIET})
+    producer.produce(topic.name, json.dumps(events[150]), partition=PARTITIONS)
+    producer.flush()
+    assert run(topic, tmp_path, events[151:200], one_model=True)["events"] == 50
+    assert "expired before they were read" in caplog.text
+
+
+def test_the_changelog_has_small_segments(topic, admin, tmp_path):
+    run(topic, tmp_path, SENT[:10])
+    (answer,) = admin.describe_configs([ConfigResource("topic", changelog_of(topic)[0])]).values()
+    settings = {name: entry.value for name, entry in answer.result().items()}
+    assert (settings["cleanup.policy"], settings["segment.bytes"]) == ("compact", str(8 * 2**20))
+
+
+def test_a_cluster_of_three_loses_the_leader_of_the_changelog(tmp_path):
+    with contextlib.ExitStack() as resources:
+        brokers = resources.enter_context(cluster(3))
+        addresses = ",".join(broker.address for broker in brokers)
+        streams = [resources.enter_context(contextlib.closing(Topic(addresses, replicas=3))) for _ in "ab"]
+        by_key, merged = streams
+        for stream in streams:
+            stream.send(SENT[:500])
+            options = {"one_model": stream is merged, "exactly_once": True, "checkpoint_every": 0.5}
+            resources.enter_context(consuming(stream, tmp_path / stream.name, **options))
+            wait_until(stream.is_committed)
+        changelog = f"changelog__{merged.group}--{merged.name}--merged"
+        partition = brokers[0].admin().list_topics(timeout=30).topics[changelog].partitions[0]
+        assert len(partition.replicas) == 3
+        for stream in streams:
+            stream.send(SENT[500:1000])
+        brokers[partition.leader - 1].kill()
+        for stream in streams:
+            stream.send(SENT[1000:])
+        for stream in streams:
+            wait_until(stream.is_committed)
+            wait_until(lambda stream=stream: len(stream.output()) >= 1500)
+            assert sorted(json.loads(decision)["id"] for decision in stream.output()) == list(range(1500))
+        assert stored(by_key) == traffic.undisturbed(SENT)[1]
+        stats = load_kafka(addresses, merged.name, group=merged.group)[""].stats()
+        assert (stats["events"], stats["labels"]) == (1500, len(SENT) - 1500)
 
 
 @pytest.mark.parametrize("options", [[], EXACTLY_ONCE], ids=["at least once", "exactly once"])

@@ -58,11 +58,11 @@ def kill_with_work_in_hand(topic, process, messages):
     process.wait()
 
 
-def assert_undisturbed(topic, process, sent=SENT):
+def assert_undisturbed(topic, process, sent=SENT, **options):
     wait_until(topic.is_committed, process)
     process.terminate()
     assert process.wait(100) == 0
-    decisions, states = traffic.undisturbed(sent)
+    decisions, states = traffic.undisturbed(sent, **options)
     wait_until(lambda: len(set(topic.output())) >= len(decisions), seconds=20)
     assert set(topic.output()) == decisions
     assert traffic.states(load_kafka(topic.broker, topic.name, group=topic.group)) == states
@@ -117,15 +117,21 @@ def consuming(topic, folder, **options):
     stop, totals = threading.Event(), {}
     options = {"group": topic.group, "state_dir": folder, "config": QUICK_FAILOVER, "stop": stop} | options
     joiner = options.pop("joiner", None) or traffic.joiner()
-    thread = threading.Thread(
-        target=lambda: totals.update(consume_kafka(joiner, topic.broker, topic.name, **options))
-    )
+
+    def run():
+        try:
+            totals.update(consume_kafka(joiner, topic.broker, topic.name, **options))
+        except Exception as error:
+            traffic.thread_errors.append(error)
+
+    thread = threading.Thread(target=run)
     thread.start()
     try:
         yield totals
     finally:
         stop.set()
         thread.join()
+    wait_until(lambda: not traffic.thread_errors)
 
 
 @pytest.mark.slow

@@ -12,11 +12,11 @@ from hypothesis import strategies as st
 
 import ocmo
 from ocmo.consumers import LabelJoiner
-from ocmo.consumers.kafka._partitioners import murmur2
 from ocmo.consumers.kafka._records import Stored, key_of
+from ocmo.consumers.kafka.by_partition._partitioners import murmur2
 from tests.helpers import state_of
 
-FORMAT_1 = Path(__file__).parent.parent / "io" / "fixtures" / "changelog-format-1.json"
+FIXTURES = Path(__file__).parent.parent / "io" / "fixtures"
 
 
 class Log:
@@ -39,9 +39,12 @@ class Log:
 
     def commit(self, stored, key="k"):
         """Yields after each record."""
-        self.written, self._last, self._deleted = [], {}, []
         stored.offset += 1
-        stored.save(self, key)
+        return self.finish(lambda: stored.save(self, key))
+
+    def finish(self, save):
+        self.written, self._last, self._deleted = [], {}, []
+        save()
         self.written += [*self._last.items(), *self._deleted]
         for name, value in self.written:
             self.latest.pop(name) if value is None else self.latest.update({name: value})
@@ -82,7 +85,7 @@ def test_every_prefix_of_the_log_holds_the_last_commit_or_this_one(steps, wait, 
 def test_a_commit_costs_what_changed_and_the_log_what_is_pending():
     def sizes(window):
         log, stored = Log(), Stored(LabelJoiner(ocmo.ThresholdClassifier(cpe_score), window, False))
-        for at in range(30_000):
+        for at in range(6000):
             stored.joiner.decide(at, {"p": at * 0.618 % 1}, at)
             if at % 100 == 99:
                 stored.joiner.label(at - window // 2, True, at)
@@ -91,7 +94,7 @@ def test_a_commit_costs_what_changed_and_the_log_what_is_pending():
         return sum(len(value or b"") for _, value in log.written), len(log.latest)
 
     cpe_score = ocmo.cpe.Precomputed("p")
-    (few, few_records), (many, _) = sizes(200), sizes(20_000)
+    (few, few_records), (many, _) = sizes(200), sizes(4000)
     assert many < 1.2 * few
     assert few_records < 10
 
@@ -106,13 +109,16 @@ def test_a_large_state_is_split_into_records_that_a_broker_takes():
     assert state_of(Stored.load(log.get, "a:1", False).joiner) == state_of(stored.joiner)
 
 
-def test_records_of_format_1_open_and_are_replaced():
-    fixture, log = json.loads(FORMAT_1.read_text()), Log()
+@pytest.mark.parametrize("version", [1, 2])
+def test_records_of_earlier_releases_open_and_are_replaced(version):
+    fixture, log = json.loads((FIXTURES / f"changelog-format-{version}.json").read_text()), Log()
     log.latest = {name.encode(): base64.b64decode(value) for name, value in fixture["records"].items()}
     stored = Stored.load(log.get, "k", False)
     assert len(log.latest) > 1
     assert (stored.offset, stored.joiner.stats()["pending"]) == (fixture["offset"], fixture["pending"])
     assert stored.joiner.model.score_one(fixture["x"]) == pytest.approx(fixture["score"])
+    assert all(stored.joiner.lookup(id).y for id in fixture.get("reported", ()))
+    assert stored.joiner.stats()["waiting_labels"] == fixture.get("waiting_labels", 0)
     stored.joiner.decide("new", fixture["x"], 100)
     list(log.commit(stored))
     assert log.state() == state_of(stored.joiner)

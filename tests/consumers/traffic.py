@@ -12,6 +12,7 @@ from tests.helpers import linear_events, state_of
 
 WINDOW = 40
 OPTIONS = ["--window", str(WINDOW), "--missing", "false"]
+thread_errors = []
 
 
 def joiner():
@@ -46,18 +47,20 @@ def in_memory(joiner):
     return joiner
 
 
-def undisturbed(sent):
+def undisturbed(sent, **options):
     """The set of decisions, and each key's state."""
     output = io.BytesIO()
-    models = consume(joiner(), sent, output)
+    models = consume(joiner(), sent, output, **options)
     return set(output.getvalue().splitlines()), states(models)
 
 
 def wait_until(condition, *processes, seconds=200):
-    """Fails at once if one of the processes has ended."""
+    """Fails at once if one of the processes has ended, or a consumer in a thread has failed."""
     deadline = time.monotonic() + seconds
     while not condition():
         assert time.monotonic() < deadline, "timed out"
+        if thread_errors:
+            raise thread_errors.pop()
         for process in processes:
             assert process.poll() is None, f"exit code {process.returncode}"
         time.sleep(0.02)

@@ -1,8 +1,10 @@
 """A key's joiner and its input offset, as records of a key-value store that is a compacted log.
 
-A commit adds two blobs, named by the offsets that it spans: the joiner without its queues, and the changes
-to those. Only then does it rewrite the key's head to name them, and delete the blobs that are no longer
-needed. No blob in use is ever overwritten, so every prefix of the log holds a whole state.
+Most commits add one blob: a journal of the messages since the last commit. Now and then a commit is a
+snapshot, which adds two: the joiner without its queues, and the changes to those since the last snapshot.
+Blobs are named by offsets. A commit writes them, then rewrites the key's head to name them, and only then
+deletes those that are no longer needed. No blob in use is ever overwritten, so every prefix of the log holds
+a whole state.
 """
 
 from __future__ import annotations
@@ -15,20 +17,22 @@ from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from ocmo.consumers._changes import apply_changes, emptied, generations_in_use, take_changes
-from ocmo.consumers._ledger import InMemory
+from ocmo.consumers._ledger import InMemory, Queues
 from ocmo.consumers._shelf import compress, expand
 from ocmo.consumers.joiner import LabelJoiner
+from ocmo.consumers.kafka._journal import Journal, replay
 from ocmo.consumers.per_key import PerKey
 
 # A broker refuses a record of over 1 MB by default.
 _PIECE_BYTES = 2**19
 # The last offset applied; the number of pieces of a head of format 1, which held the whole joiner.
 _HEAD = struct.Struct("<qI")
-_SPAN = struct.Struct("<qqq")  # In a head: the offsets of the last commit, and how many changes are in use.
+_SPAN = struct.Struct("<qqq")  # In a head: the offsets of the last snapshot, and how many changes are in use.
 _START = b"start"
 # The first letter of a blob's name.
 _MODEL = "m"
 _CHANGES = "c"
+_JOURNAL = "j"
 
 Get = Callable[[bytes], bytes | None]
 Span = tuple[int, int]
@@ -60,11 +64,17 @@ def _kind(letter: str, span: Span) -> str:
     return f"{letter}{first}_{last}."
 
 
-def _write(store: Store, kind: str, key: str, value: Any) -> None:
+def _journal_kind(last: int) -> str:
+    return f"{_JOURNAL}{last}."
+
+
+def _write(store: Store, kind: str, key: str, value: Any) -> int:
+    """Returns the number of bytes."""
     data = compress(value)
     # The last piece is the one that is not full, even if that leaves it empty.
     for piece, start in enumerate(range(0, len(data) + 1, _PIECE_BYTES)):
         store.put(_name(kind, piece, key), b"+" + data[start : start + _PIECE_BYTES])
+    return len(data)
 
 
 def _read(get: Get, kind: str, key: str, allow_pickle: bool) -> Any:
@@ -80,14 +90,26 @@ def _delete(store: Store, kind: str, key: str, piece: int = 0) -> None:
         piece += 1
 
 
+def has_key(get: Get, key: str) -> bool:
+    return get(_name("", 0, key)) is not None
+
+
+def _in_memory(_n_entries: int) -> Queues:
+    return InMemory.empty()
+
+
 @dataclass(slots=True)
 class Stored:
-    """A joiner, the last offset that it has seen, and the spans of its commits that are in the store."""
+    """A joiner and the last offset that it has seen. The rest says what the store holds of it."""
 
     joiner: LabelJoiner
     offset: int = -1
-    spans: collections.deque[Span] = field(default_factory=collections.deque)
     saved_offset: int = -1
+    journal: Journal = field(default_factory=Journal)
+    spans: collections.deque[Span] = field(default_factory=collections.deque)  # Of the snapshots in use.
+    journal_ends: list[int] = field(default_factory=list)
+    # Until a snapshot costs less than the journals have. At first 0: settings may have changed.
+    spare_bytes: int = 0
 
     @classmethod
     def new(cls, joiner: LabelJoiner) -> Stored:
@@ -95,51 +117,89 @@ class Stored:
         return cls(joiner)
 
     @classmethod
-    def load(cls, get: Get, key: str, allow_pickle: bool) -> Stored | None:
+    def load(
+        cls, get: Get, key: str, allow_pickle: bool, queues_for: Callable[[int], Queues] = _in_memory
+    ) -> Stored | None:
+        """`queues_for` gives the place for so many pending events, ids and labels."""
         if (head := get(_name("", 0, key))) is None:
             return None
         offset, n_pieces = _HEAD.unpack_from(head)
         if n_pieces:
             data = b"".join(get(_name("", piece, key)) or b"" for piece in range(n_pieces))
-            return cls(
-                expand(data[_HEAD.size :], allow_pickle, f"the state of key {key!r}"),
-                offset,
-                saved_offset=offset,
-            )
+            return cls(expand(data[_HEAD.size :], allow_pickle, f"the state of key {key!r}"), offset, offset)
+
+        def read(kind: str) -> Any:
+            return _read(get, kind, key, allow_pickle)
+
         first, last, count = _SPAN.unpack_from(head, _HEAD.size)
-        span = (first, last)
-        series = []
-        stored = cls(_read(get, _kind(_MODEL, span), key, allow_pickle), offset, saved_offset=offset)
-        for _ in range(count):
-            stored.spans.appendleft(span)
-            series.append(_read(get, _kind(_CHANGES, span), key, allow_pickle))
-            span = series[-1]["after"]
-        try:
-            apply_changes(stored.joiner._ledger, reversed(series))
-        except ValueError as error:
-            raise ValueError(f"the state of key {key!r} is corrupt: {error}") from None
+        stored = cls(read(_kind(_MODEL, (first, last))), offset, offset)
+        stored._fill_queues(read, key, (first, last), count, queues_for)
+        journals = []
+        while offset > last:
+            stored.journal_ends.append(offset)
+            journals.append(read(_journal_kind(offset)))
+            offset = journals[-1]["after"]
+        replay(stored.joiner, [run for journal in reversed(journals) for run in journal["runs"]])
         return stored
 
+    def _fill_queues(
+        self,
+        read: Callable[[str], Any],
+        key: str,
+        span: Span,
+        count: int,
+        queues_for: Callable[[int], Queues],
+    ) -> None:
+        """The changes are read twice, back and then forth, since all at once may not fit in memory."""
+        ledger = self.joiner._ledger
+        for age in range(count):
+            self.spans.appendleft(span)
+            changes = read(_kind(_CHANGES, span))
+            if age == 0:
+                ledger.use(queues_for(sum(changes["lengths"])))
+            span = changes["after"]
+        try:
+            apply_changes(ledger, (read(_kind(_CHANGES, span)) for span in self.spans))
+        except ValueError as error:
+            raise ValueError(f"the state of key {key!r} is corrupt: {error}") from None
+
+    @property
+    def has_changed(self) -> bool:
+        return self.offset != self.saved_offset
+
     def save(self, store: Store, key: str) -> None:
-        if self.offset == self.saved_offset:
+        if not self.has_changed:
             return
+        unused = []
+        if self.spare_bytes > 0 and (runs := self.journal.take()):
+            journal = {"after": self.saved_offset, "runs": runs}
+            self.spare_bytes -= _write(store, _journal_kind(self.offset), key, journal)
+            self.journal_ends.append(self.offset)
+        else:
+            unused = self._write_snapshot(store, key)
+        head = _HEAD.pack(self.offset, 0) + _SPAN.pack(*self.spans[-1], len(self.spans))
+        store.put_last(_name("", 0, key), head)
+        for kind, first_piece in unused:
+            _delete(store, kind, key, first_piece)
+        self.saved_offset = self.offset
+
+    def _write_snapshot(self, store: Store, key: str) -> list[tuple[str, int]]:
+        """Returns the blobs that it replaces, each with the piece that it starts at."""
         ledger = self.joiner._ledger
         spans = self.spans
         span = (self.saved_offset, self.offset)
-        _write(
-            store, _kind(_CHANGES, span), key, {**take_changes(ledger), "after": spans[-1] if spans else None}
-        )
+        changes = {**take_changes(ledger), "after": spans[-1] if spans else None}
+        _write(store, _kind(_CHANGES, span), key, changes)
         with emptied(ledger):
-            _write(store, _kind(_MODEL, span), key, self.joiner)
-        if spans:
-            _delete(store, _kind(_MODEL, spans[-1]), key)
-        else:
-            _delete(store, "", key, piece=1)
+            self.spare_bytes = _write(store, _kind(_MODEL, span), key, self.joiner)
+        unused = [(_kind(_MODEL, spans[-1]), 0) if spans else ("", 1)]  # The latter of format 1.
+        unused += [(_journal_kind(end), 0) for end in self.journal_ends]
         spans.append(span)
         for _ in range(len(spans) - generations_in_use(ledger)):
-            _delete(store, _kind(_CHANGES, spans.popleft()), key)
-        store.put_last(_name("", 0, key), _HEAD.pack(self.offset, 0) + _SPAN.pack(*span, len(spans)))
-        self.saved_offset = self.offset
+            unused.append((_kind(_CHANGES, spans.popleft()), 0))
+        self.journal = Journal()
+        self.journal_ends = []
+        return unused
 
 
 def start_name(start: PerKey) -> bytes:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import IO, Any
 
@@ -34,6 +34,9 @@ def consume(
     keep_checkpoints: int = 3,
     metrics_port: int | None = None,
     metrics_host: str = "127.0.0.1",
+    one_model: bool = False,
+    labels: Iterable[Any] | str | os.PathLike[str] | None = None,
+    fields: Mapping[str, str] | None = None,
 ) -> PerKey:
     """Answer JSON events and learn from JSON labels, with a model per key, until the input ends.
 
@@ -72,6 +75,15 @@ def consume(
         How many earlier checkpoints to keep beside it, as NAME.1 and so on: one for each start and each hour.
     metrics_port, metrics_host
         Where to serve Prometheus metrics. Needs the `metrics` extra.
+    one_model
+        Keep one model, one history and one budget for all keys, under the key "". Ids must be unique among
+        all keys, and a label needs no key.
+    labels
+        Labels that come apart from the events, and are merged with them by time: the path of a file, which
+        may still grow, or any lines or dicts.
+    fields
+        For flat records: the names of their "id", "time", "key", "label" and "label_time" fields, as far as
+        they have them. All other fields are features.
 
     Examples
     --------
@@ -83,9 +95,7 @@ def consume(
     >>> models["shop"].stats()["pending"]
     1
     """
-    service = Service(
-        joiner, start, positive, shared, explain, control, time_format=time_format, time_unit=time_unit
-    )
+    service = Service(joiner, start, positive, shared, explain, control, one_model, time_format, time_unit)
     service.use(models := PerKey(service.template, max_live=max_live))
     state = (
         None
@@ -93,7 +103,7 @@ def consume(
         else State(Path(checkpoint), checkpoint_every, keep_checkpoints, max_live, allow_pickle)
     )
     with service.serving_metrics(metrics_host, metrics_port):
-        run(service, messages, output, dead_letters, state)
+        run(service, messages, output, dead_letters, state, labels, fields)
     if state is None:
         return models
     models = saved.load(state.path, allow_pickle=allow_pickle)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import io
+import itertools
 import json
 import os
 import select
@@ -11,10 +12,11 @@ import sys
 from collections.abc import Iterable, Iterator
 from typing import IO, Any
 
-from ocmo.consumers._messages import MAX_BYTES
+from ocmo.consumers._messages import MAX_BYTES, fields_of
 
 _READ_BYTES = 2**16  # As much as a pipe usually holds.
 _IDLE_SECONDS = 0.2  # How soon a quiet consumer notices a request to stop, or a checkpoint that is due.
+_BACKLOG_SECONDS = 2.0  # A pipe of labels has given its backlog once it has been silent for so long.
 
 
 def line_batches(messages: Iterable[Any] | None) -> Iterator[list[bytes]]:
@@ -29,6 +31,44 @@ def line_batches(messages: Iterable[Any] | None) -> Iterator[list[bytes]]:
             return _descriptor_batches(sys.stdin.fileno())
     source = getattr(sys.stdin, "buffer", sys.stdin) if messages is None else messages  # Bytes, so UTF-8.
     return ([_as_line(message)] for message in source)
+
+
+def label_batches(labels: Iterable[Any] | str | os.PathLike[str]) -> Iterator[list[bytes]]:
+    """Lines of a file that may still grow, or of an iterable. An empty batch means that none has come."""
+    if isinstance(labels, str | os.PathLike):
+        # Without O_NONBLOCK, a named pipe would wait here for its writer.
+        return _followed(open(os.open(labels, os.O_RDONLY | getattr(os, "O_NONBLOCK", 0)), "rb", 0))
+    return itertools.chain(line_batches(labels), itertools.repeat([]))
+
+
+def _followed(file: IO[bytes]) -> Iterator[list[bytes]]:
+    rest = b""
+    patience = 0.0 if file.seekable() else _BACKLOG_SECONDS
+    with file:
+        while True:
+            if patience and not select.select([file], [], [], patience)[0]:
+                patience = 0.0
+            if not (block := file.read(_READ_BYTES)):
+                if is_whole(rest):  # The last line may have no line end.
+                    yield [rest]
+                    rest = b""
+                yield []
+            elif b"\n" not in block:
+                rest += block if len(rest) <= MAX_BYTES else b""
+            else:
+                *lines, rest = (rest + block).split(b"\n")
+                yield [line + b"\n" for line in lines]
+
+
+def is_whole(line: bytes) -> bool:
+    """Whether it is more than the start of a message."""
+    if line.endswith(b"\n"):
+        return True
+    try:
+        fields_of(line)
+    except ValueError:
+        return False
+    return True
 
 
 def _as_line(message: Any) -> bytes:
