@@ -165,7 +165,8 @@ def _run_on_kafka(options: argparse.Namespace, joiner: LabelJoiner, start: PerKe
     from ocmo.consumers import consume_kafka
 
     options.config = _settings_in(options.config_file) | dict(options.config or ())
-    always = {name: getattr(options, name) for name in _FOR_BOTH} | {"fields": _fields_of(options)}
+    always = {name: getattr(options, name) for name in _FOR_BOTH}
+    always["fields"] = _fields_of(options)
     given = {
         name: value for name in [*_KAFKA_ONLY, "output", "dead_letters"] if (value := getattr(options, name))
     }

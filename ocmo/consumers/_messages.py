@@ -1,4 +1,4 @@
-"""The JSON that a consumer reads and writes. docs/running.md describes it."""
+"""The JSON that a consumer reads and writes. docs/messages.md describes it."""
 
 from __future__ import annotations
 

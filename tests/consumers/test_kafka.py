@@ -238,6 +238,15 @@ def test_a_shared_model_for_each_partition_and_its_metrics(topic, tmp_path):
     assert (figures["ocmo_events_total"], figures["ocmo_consumer_lag"]) == (1500, 0)
 
 
+def test_a_changelog_that_escapes_its_pause_is_not_taken_for_input(topic, tmp_path, monkeypatch):
+    monkeypatch.setattr("quixstreams.kafka.consumer.BaseConsumer.pause", lambda *_: None)
+    with consuming(topic, tmp_path, checkpoint_every=0.2) as totals:
+        for part in SENT[:50], SENT[50:100]:
+            topic.send(part)
+            wait_until(topic.is_committed)
+    assert (totals["events"] + totals["labels"], totals["rejected"]) == (100, 0)
+
+
 def test_the_latest_offset_is_honoured(topic, tmp_path):
     topic.send(SENT[:100])
     ids = itertools.count(10_000)

@@ -31,7 +31,7 @@ def run(job: Job) -> None:
         frame.sink(sink)
         insides = Insides(app, frame, job.topics.changelog)
         sink.attach(insides)
-        run_until(app, job.stopping, lambda: insides.has_just_recovered() and job.say_ready())
+        run_until(app, job.stopping, lambda: job.say_ready() if insides.has_just_recovered() else None)
     except Exception as error:
         _raise_in_plain_words(error, job.topics.events)
         raise
@@ -58,7 +58,7 @@ def _raise_in_plain_words(error: Exception, topic: str) -> None:
         raise Interrupted(str(error)) from error
 
 
-def run_until(app: Application, stopping: threading.Event, meanwhile: Callable[[], object] = bool) -> None:
+def run_until(app: Application, stopping: threading.Event, meanwhile: Callable[[], None] = lambda: None) -> None:
     ended = threading.Event()
 
     def watch() -> None:

@@ -78,6 +78,8 @@ class Insides:
         manager = self.context.state_manager
         self._assign = manager.on_partition_assign
         manager.on_partition_assign = self._recover_everything
+        self._poll_row = self.context.consumer.poll_row
+        self.context.consumer.poll_row = self._poll_input
 
     @property
     def consumer(self) -> Any:
@@ -93,6 +95,19 @@ class Insides:
     def on_delivery(self) -> Any:
         """Through it, a record that is not delivered fails Quix's commit."""
         return self.context.producer._on_delivery
+
+    def escaped_its_pause(self, topic: str, partition: int) -> bool:
+        """Whether a record is of the changelog, whose partition is then paused again.
+
+        Quix pauses those as they are assigned, and on a busy machine librdkafka may drop that request.
+        """
+        if topic == self._changelog:
+            self.consumer.pause([TopicPartition(topic, partition)])
+        return topic == self._changelog
+
+    def _poll_input(self, *arguments: Any, **options: Any) -> Any:
+        row = self._poll_row(*arguments, **options)
+        return None if row is None or self.escaped_its_pause(row.topic, row.partition) else row
 
     def has_just_recovered(self) -> bool:
         if not self._is_newly_assigned or self.context.state_manager.recovery_required:

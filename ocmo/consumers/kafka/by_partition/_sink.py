@@ -97,6 +97,8 @@ class JoinerSink(BaseSink):
             if polled.error():
                 raise KafkaException(polled.error())
             record = Record.of(polled)
+            if self._insides.escaped_its_pause(record.topic, record.partition):
+                continue
             if record.partition not in self._opened:
                 self._opened[record.partition] = self._store.partitions.get(record.partition)
             self._untold[record.partition] = record.offset
