@@ -59,7 +59,7 @@ def test_links_lead_somewhere(page):
         assert not anchor or anchor in anchors(target)
 
 
-@pytest.mark.parametrize("page", ["running.md", "backfill.md"])
+@pytest.mark.parametrize("page", ["running.md", "messages.md", "backfill.md"])
 def test_the_consumers_commands_print_what_the_page_shows(tmp_path, page):
     blocks = "".join(re.findall(r"```console\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL))
     examples = re.findall(r"^\$ (.*)\n((?:[^$].*\n)*)", blocks, re.MULTILINE)

@@ -58,7 +58,9 @@ class Answerer:
 
     def reject(self, record: Record, error: Exception) -> None:
         self._service.note_rejection(error, "going to the dead letters")
-        letter = _messages.dead_letter(record.value, str(error), topic=record.topic, partition=record.partition, offset=record.offset)
+        letter = _messages.dead_letter(
+            record.value, str(error), topic=record.topic, partition=record.partition, offset=record.offset
+        )
         record.key = record.key and record.key[:MAX_KEY_BYTES]
         self._produce(self._topics.dead_letters, letter, record, _BY_KEY)
 

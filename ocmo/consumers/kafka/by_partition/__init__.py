@@ -58,7 +58,9 @@ def _raise_in_plain_words(error: Exception, topic: str) -> None:
         raise Interrupted(str(error)) from error
 
 
-def run_until(app: Application, stopping: threading.Event, meanwhile: Callable[[], None] = lambda: None) -> None:
+def run_until(
+    app: Application, stopping: threading.Event, meanwhile: Callable[[], None] = lambda: None
+) -> None:
     ended = threading.Event()
 
     def watch() -> None:
