@@ -1,64 +1,109 @@
-"""`ocmo demo`: plain river beside ocmo, on data that river bundles."""
+"""`ocmo demo`: plain river beside ocmo, on made-up payments whose frauds are reported late."""
 
 from __future__ import annotations
 
 import argparse
-import time
-from collections.abc import Iterator
-from typing import Any
+import tempfile
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
-Events = list[tuple[dict[str, Any], bool]]
+from ocmo.cli._payments import DAYS, WINDOW, Payment, made_up_payments, write_csv
+from ocmo.common.text import aligned_columns
+
+if TYPE_CHECKING:
+    from ocmo.evaluate import Comparison
+
+_PAYMENTS_FILE = "demo-payments.csv"
+_REPORT_FILE = "demo-report.html"
 
 
 def register(commands: Any) -> None:
-    summary = "compare plain river with ocmo on real data; needs no download"
+    summary = "compare plain river with ocmo on made-up payments; needs no download"
     parser = commands.add_parser("demo", help=summary, description=summary)
     parser.add_argument(
         "--metric", default="f1", help="what to optimise, such as f2, hmean or mcc (default: f1)"
     )
+    parser.add_argument(
+        "--output",
+        metavar="FOLDER",
+        type=Path,
+        help=f"where to write {_PAYMENTS_FILE} and {_REPORT_FILE} (default: a new temporary folder)",
+    )
     parser.set_defaults(run=run)
 
 
-def _streams() -> Iterator[tuple[str, Events]]:
-    from river import datasets
-
-    yield "Image segments: is it cement?", [(x, y == "cement") for x, y in datasets.ImageSegments()]
-    yield "Yeast genes: function class 8?", [(x, y["Class8"]) for x, y in datasets.Yeast()]
-    yield "Shuttle sensors: an anomaly?", [(x, bool(y)) for x, y in datasets.Shuttle()]
-
-
 def run(options: argparse.Namespace) -> None:
-    from river import linear_model, preprocessing
+    payments = made_up_payments()
+    _introduce(payments)  # Before the library loads, which takes seconds.
+    models = _models(options.metric)
+    folder = options.output or Path(tempfile.mkdtemp(prefix="ocmo-demo-"))
+    folder.mkdir(parents=True, exist_ok=True)
+    write_csv(payments, folder / _PAYMENTS_FILE)
 
-    from ocmo import ThresholdClassifier, cpe
+    reports = _compare(models, payments, options.metric)
+    print(_summary(reports, options.metric))
+    reports.to_html(folder / _REPORT_FILE)
+    print(f"\nThe payments are in {folder / _PAYMENTS_FILE}")
+    print(f"For the full report, open {(folder / _REPORT_FILE).resolve().as_uri()}")
 
-    def river_model() -> Any:
-        return preprocessing.StandardScaler() | linear_model.LogisticRegression()
 
-    default = ThresholdClassifier(metric=options.metric)
-    print("Progressive validation: each event is predicted, then learned.", flush=True)
-    boosted = ThresholdClassifier(cpe.Boosted(), options.metric)
-    for model in default, boosted:
-        model.warm_up(arrays=False)  # Compiling is not part of the timing.
-    for title, events in _streams():
-        print(f"\n{title} {len(events):,} events, {sum(y for _, y in events) / len(events):.1%} positive")
-        print(f"  {'':<44}{type(default.metric).__name__:>16}{'threshold':>11}{'events/s':>11}")
-        models = {
-            "ocmo: cpe.Boosted()": boosted.clone(),
-            "ocmo: defaults": default.clone(),
-            "river: StandardScaler | LogisticRegression": river_model(),
-            "ocmo: the same, with a learned threshold": ThresholdClassifier(river_model(), options.metric),
-        }
-        for name, model in models.items():
-            predictions = []
-            start = time.perf_counter()
-            for x, y in events:
-                predictions.append(model.predict_one(x))
-                model.learn_one(x, y)
-            speed = len(events) / (time.perf_counter() - start)
-            metric = default.metric.clone()
-            for (_, y), prediction in zip(events, predictions, strict=True):
-                metric.update(y, prediction)
-            print(
-                f"  {name:<44}{metric.get():>16.3f}{getattr(model, 'threshold', 0.5):>11.3f}{speed:>11,.0f}"
-            )
+def _introduce(payments: list[Payment]) -> None:
+    frauds = [payment for payment in payments if payment.fraud]
+    first = frauds[0]
+    print(
+        f"This data is made up: {len(payments):,} card payments over {DAYS} days, with {len(frauds)} frauds.",
+        "Each is decided at once. A fraud is reported days later, and a good payment never is.",
+        "",
+        f"  {first.at:%b %d %H:%M}  payment {first.payment}: card {first.card}, shop {first.shop}, "
+        f"{first.channel}, {first.amount:.2f}",
+        f"  {first.reported_at:%b %d %H:%M}  {first.payment} is reported as fraud",
+        "",
+        "Four models start untrained: river's logistic regression, the same with a learned threshold,",
+        "and two of ocmo's. The first run also compiles ocmo's code, which takes a while.",
+        "",
+        sep="\n",
+        flush=True,
+    )
+
+
+def _models(metric: str) -> dict[str, Any]:
+    from river import compose, linear_model, preprocessing
+
+    from ocmo import ThresholdClassifier, cpe, thresholds
+
+    numbers = compose.Select("amount") | preprocessing.StandardScaler()
+    ids = compose.Select("card", "shop", "channel") | preprocessing.OneHotEncoder(drop_zeros=True)
+    river_model = (numbers + ids) | linear_model.LogisticRegression()
+    return {
+        "river at 0.5": ThresholdClassifier(river_model, rule=thresholds.Fixed(0.5)),
+        "river with ocmo's threshold": ThresholdClassifier(river_model.clone(), metric),
+        "ocmo's Logistic": ThresholdClassifier(metric=metric),
+        "ocmo's Boosted": ThresholdClassifier(cpe.Boosted(), metric),
+    }
+
+
+def _compare(models: dict[str, Any], payments: list[Payment], metric: str) -> Comparison:
+    import pyarrow
+
+    from ocmo.evaluate import progressive
+
+    table = pyarrow.Table.from_pylist([payment._asdict() for payment in payments]).drop_columns("payment")
+    return progressive(
+        models,
+        table,
+        metric,
+        target="fraud",
+        time="at",
+        label_time="reported_at",
+        window=WINDOW,
+        missing=False,
+    )
+
+
+def _summary(reports: Comparison, metric: str) -> str:
+    rows = [["", metric, "precision", "recall", "frauds caught", "false alarms"]]
+    for name, report in reports.items():
+        counts = report.confusion
+        rates = (f"{rate:.3f}" for rate in (report.value, counts.precision, counts.recall))
+        rows.append([name, *rates, f"{counts.tp:,.0f}", f"{counts.fp:,.0f}"])
+    return aligned_columns(rows)
