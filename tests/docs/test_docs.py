@@ -21,29 +21,19 @@ PACKAGES = [ocmo, *filter(inspect.ismodule, (getattr(ocmo, name) for name in ocm
 REFERENCE = (ROOT / "docs" / "api.md").read_text()
 
 
-def call_of(name, thing):
-    signature = inspect.signature(thing)
-    shared = ("cm", "pos_val") if inspect.isclass(thing) and issubclass(thing, ocmo.metrics.Metric) else ()
-    parameters = [
-        p.replace(annotation=p.empty) for p in signature.parameters.values() if p.name not in shared
-    ]
-    return f"`{name}{signature.replace(parameters=parameters, return_annotation=signature.empty)}`"
-
-
-def own_members(thing):
-    ours = (kind for kind in getattr(thing, "__mro__", ()) if kind.__module__.startswith("ocmo."))
-    return {name for kind in ours for name in vars(kind) if not name.startswith("_")}
-
-
 @pytest.mark.parametrize("package", PACKAGES, ids=lambda package: package.__name__)
-def test_the_reference_has_each_public_name_with_its_arguments(package):
-    section = REFERENCE.partition(f"## {package.__name__}\n")[2].partition("\n## ")[0]
-    words = set(re.findall(r"\w+", REFERENCE + (ROOT / "docs" / "extending.md").read_text()))
+def test_the_reference_covers_each_public_name(package):
+    entries = re.findall(r"^::: (.*)", REFERENCE, re.MULTILINE)
+    assert package.__name__ in entries
     for name in package.__all__:
-        if not inspect.ismodule(thing := getattr(package, name)):
-            assert thing.__doc__
-            assert f"| `{name}` |" in section or call_of(name, thing) in section
-            assert name == "TunedThreshold" or own_members(thing) <= words
+        if inspect.ismodule(thing := getattr(package, name)):
+            continue
+        assert thing.__doc__
+        # mkdocstrings takes such a name for the module, and leaves it out of its package's entry.
+        if thing.__module__ == f"{package.__name__}.{name}":
+            assert f"{thing.__module__}.{name}" in entries
+    if package is ocmo:  # Its entries list their members.
+        assert set(ocmo.__all__) <= set(re.findall(r"\w+", REFERENCE))
 
 
 def anchors(page):
@@ -70,11 +60,28 @@ def test_the_consumers_commands_print_what_the_page_shows(tmp_path, page):
         assert doctest.OutputChecker().check_output(shown, printed, doctest.ELLIPSIS), (command, printed)
 
 
-def test_a_newcomer_gets_from_a_csv_to_curl(tmp_path):
-    """The page runs in one shell, since its server stays in the background."""
+def test_the_service_answers_as_its_page_shows(tmp_path):
+    assert_shown(*run_in_one_shell("serving.md", tmp_path))
+    assert "events 1, alerts" in (tmp_path / "log.txt").read_text()
+
+
+@pytest.mark.slow
+def test_the_tutorial_gets_from_a_csv_to_a_report_to_a_service(tmp_path):
+    # Figures move with the models' tuning; the words and the decisions must not.
+    assert_shown(*(re.sub(r"\d+([.,]\d+)*", "N", text) for text in run_in_one_shell("tutorial.md", tmp_path)))
+    assert (tmp_path / "report.html").exists()
+
+
+def assert_shown(shown, printed):
+    flags = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
+    assert doctest.OutputChecker().check_output(shown, printed, flags), printed
+
+
+def run_in_one_shell(name, folder):
+    """What a page shows, and what its commands print. Its server stays in the background meanwhile."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = str(probe.getsockname()[1])
-    page = (ROOT / "docs" / "serving.md").read_text().replace("8000", port)
+    page = (ROOT / "docs" / name).read_text().replace("8000", port)
     lines = "".join(re.findall(r"```console\n(.*?)```", page, re.DOTALL)).splitlines()
     typed = [line[2:] for line in lines if line.startswith(("$ ", "> "))]
     shown = "\n".join(line for line in lines if not line.startswith(("$ ", "> ")))
@@ -83,7 +90,7 @@ def test_a_newcomer_gets_from_a_csv_to_curl(tmp_path):
     environment = os.environ | {"no_proxy": "127.0.0.1"}
     shell = subprocess.Popen(
         ["bash", "-ec", script],
-        cwd=tmp_path,
+        cwd=folder,
         env=environment,
         stdout=subprocess.PIPE,
         text=True,
@@ -94,5 +101,4 @@ def test_a_newcomer_gets_from_a_csv_to_curl(tmp_path):
     finally:
         if shell.returncode != 0:
             os.killpg(shell.pid, signal.SIGKILL)
-    assert doctest.OutputChecker().check_output(shown + "\n", printed, doctest.ELLIPSIS), printed
-    assert "events 1, alerts" in (tmp_path / "log.txt").read_text()
+    return shown, printed
