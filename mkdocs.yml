@@ -29,6 +29,8 @@ nav:
       - backfill.md
       - serving.md
       - running.md
+      - kafka.md
+      - messages.md
       - operating.md
       - deploying.md
       - saving.md
