@@ -83,7 +83,7 @@ class Classes:
             own = [name for name, value in y.items() if value]
         elif isinstance(y, _COLLECTIONS):
             own = sorted(y, key=repr) if isinstance(y, set | frozenset) else list(y)
-            if any(isinstance(name, bool | np.bool_) for name in own[:1]) or _looks_like_matrix([own]):
+            if any(isinstance(name, bool | np.bool_) for name in own[:1]) or looks_like_matrix([own]):
                 return self.read(dict(enumerate(own)))
             classes = self._knowing(own)
         else:
@@ -102,7 +102,7 @@ class Classes:
             classes, truths = self._read_matrix(y)
         else:
             vector = np.fromiter(y, object, len(y)) if isinstance(y, list | tuple) else as_vector("y", y)
-            if not self.exclusive and len(vector) and _looks_like_matrix(vector):
+            if not self.exclusive and len(vector) and looks_like_matrix(vector):
                 return self.read_many(np.array(vector.tolist()), length)
             classes = self
             truths = []
@@ -163,7 +163,7 @@ def _are_flags(values: Iterable[Any]) -> bool:
         return False
 
 
-def _looks_like_matrix(rows: Any) -> bool:
+def looks_like_matrix(rows: Any) -> bool:
     """Lists of one length that hold only 0 and 1, and repeat one, which a list of names would not."""
     if not all(isinstance(row, list | tuple | np.ndarray) and _are_flags(row) for row in rows):
         return False

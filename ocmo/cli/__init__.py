@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import argparse
 import io
 import os
 import re
@@ -13,6 +12,7 @@ from typing import Any
 
 from ocmo import __version__
 from ocmo.cli import backfill, compile, consume, demo, evaluate, inspect, predict, serve
+from ocmo.cli._parser import Parser
 from ocmo.common.text import printable
 from ocmo.io import ReadWarning
 
@@ -28,7 +28,7 @@ _KEYWORD = re.compile(
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    parser = argparse.ArgumentParser(
+    parser = Parser(
         prog="ocmo",
         description="Learn the probability and the best threshold together, one event at a time.",
         epilog="`ocmo COMMAND --help` describes a command.",

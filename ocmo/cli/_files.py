@@ -16,7 +16,9 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-_READ_OPTIONS = "target positive weight score drop text categorical format header separator decimal encoding"
+_READ_OPTIONS = (
+    "target positive weight score drop text categorical format sheet header separator decimal encoding"
+)
 
 
 def add_file_options(parser: argparse.ArgumentParser, *, labelled: bool = True) -> None:
@@ -32,7 +34,11 @@ def add_file_options(parser: argparse.ArgumentParser, *, labelled: bool = True) 
 def add_reading_options(parser: argparse.ArgumentParser, *, labelled: bool = True) -> None:
     columns = parser.add_argument_group("columns", "Letter case and spacing in a name do not matter.")
     if labelled:
-        columns.add_argument("--target", metavar="COL", help="the label column; LIBSVM and VW need none")
+        columns.add_argument(
+            "--target",
+            metavar="COL",
+            help="the label column, or for many labels a,b,c or 'tag_*'; LIBSVM and VW need none",
+        )
         columns.add_argument(
             "--positive",
             metavar="LABEL",
@@ -48,6 +54,7 @@ def add_reading_options(parser: argparse.ArgumentParser, *, labelled: bool = Tru
         columns.add_argument(name, metavar="COL", action="append", default=[], help=f"{purpose}; repeatable")
     layout = parser.add_argument_group("layout", "Each is told from the content unless it is given.")
     layout.add_argument("--format", type=str.lower, choices=FORMATS, help="the kind of file")
+    layout.add_argument("--sheet", metavar="NAME", help="a workbook's sheet, by name or by place from 1")
     layout.add_argument(
         "--header", action=argparse.BooleanOptionalAction, help="without one, columns are 1, 2, ..."
     )

@@ -130,7 +130,10 @@ def _fields(facts: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     reading = facts.get("reading", {})
     if "labels" in reading:
         yield "labels", "{1} is positive, {0} is negative".format(*reading["labels"])
-    yield from ((role, reading[role]) for role in ("target", "weight", "score", "time") if reading.get(role))
+    roles = reading | (
+        {"target": ", ".join(reading["label_columns"])} if reading.get("label_columns") else {}
+    )
+    yield from ((role, roles[role]) for role in ("target", "weight", "score", "time") if roles.get(role))
     kinds = reading.get("columns", {})
     for kind in dict.fromkeys(kinds.values()):
         names = [name for name in kinds if kinds[name] == kind]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+from collections.abc import Collection
 
 import numpy as np
 import pyarrow as pa
@@ -108,8 +109,28 @@ def _composed(strings: pa.Array) -> pa.Array:
     )
 
 
-def as_categories(strings: pa.Array, verbatim: bool) -> pa.Array:
-    texts, codes = encoded(present(strings))
+def has_leading_zeros(strings: pa.Array) -> bool:
+    """Whether the cells are codes such as 007, which a number would not keep."""
+    return are_digits(strings) and pc.any(pc.match_substring_regex(strings, "^0[0-9]")).as_py()
+
+
+def are_digits(strings: pa.Array) -> bool:
+    return bool(pc.all(pc.ascii_is_decimal(present(strings))).as_py())
+
+
+def words_for_absence(strings: pa.Array) -> list[str]:
+    """The distinct cells, such as `none` and `NA`, that would be taken for missing values."""
+    cells = pc.utf8_trim_whitespace(pc.unique(strings))
+    return [cell for cell in cells.filter(present(cells).is_null()).to_pylist() if cell and cell != "?"]
+
+
+def as_categories(strings: pa.Array, verbatim: bool, literal: Collection[str] = ()) -> pa.Array:
+    """The `literal` cells are categories, though they read like missing values."""
+    cells = present(strings)
+    if literal:
+        stripped = pc.utf8_trim_whitespace(strings)
+        cells = pc.if_else(pc.is_in(stripped, pa.array(literal)), stripped, cells)
+    texts, codes = encoded(cells)
     return pa.array([text and as_category(text, verbatim) for text in texts], pa.string()).take(codes)
 
 

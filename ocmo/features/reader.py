@@ -41,6 +41,11 @@ _NAMES: Allowed[list[Hashable]] = Allowed(
     lambda given: isinstance(given, str | int | Iterable),
     lambda given: [given] if isinstance(given, str | int) else list(given),
 )
+_CELLS_BY_NAME: Allowed[dict[Hashable, list[str]]] = Allowed(
+    "a dict from features' names to lists of strings",
+    lambda given: isinstance(given, Mapping) and all(isinstance(one, list | tuple) for one in given.values()),
+    lambda given: {name: list(cells) for name, cells in given.items()},
+)
 _ASCII_WORD = re.compile(r"[a-z0-9]+|\$")
 
 
@@ -67,6 +72,8 @@ class Reader(Stateful, base.Transformer):
         The decimal mark, "." or ",".
     verbatim
         Keep categories as they are spelt. By default 3, "3" and "3.0" are one, as are True and "TRUE".
+    literal
+        Categories that would be taken for missing values, as in `{"discount": ["none"]}`.
     time_format
         How `dates` are written, where that is ambiguous: "dmy", "mdy", "ymd" or a `strptime` pattern.
 
@@ -87,6 +94,7 @@ class Reader(Stateful, base.Transformer):
     drop = Setting(_NAMES)
     decimal = Setting(choice(".", ","))
     verbatim = Setting(FLAG)
+    literal = Setting(optional(_CELLS_BY_NAME))
     time_format = Setting(optional(Allowed("a format of times", lambda given: isinstance(given, str))))
 
     def __init__(
@@ -100,6 +108,7 @@ class Reader(Stateful, base.Transformer):
         drop: Any = (),
         decimal: str = ".",
         verbatim: bool = False,
+        literal: Mapping[Hashable, list[str]] | None = None,
         time_format: str | None = None,
     ) -> None:
         self.text = text
@@ -110,6 +119,7 @@ class Reader(Stateful, base.Transformer):
         self.drop = drop
         self.decimal = decimal
         self.verbatim = verbatim
+        self.literal = literal
         self.time_format = time_format
         self.configure()
 
@@ -118,14 +128,14 @@ class Reader(Stateful, base.Transformer):
         """The reader for raw events like the rows of a file, from the notes on how that was read."""
         if not reading.get("columns"):
             return None
-        kinds = (
-            dict.fromkeys(filter(None, map(reading.get, ["target", "weight"])), IGNORED) | reading["columns"]
-        )
+        reserved = [reading.get("target"), reading.get("weight"), *reading.get("label_columns", ())]
+        kinds = dict.fromkeys(filter(None, reserved), IGNORED) | reading["columns"]
         names = {_OPTION_OF[kind]: [name for name in kinds if kinds[name] == kind] for kind in _OPTION_OF}
         return cls(
             **names,
             decimal=reading.get("decimal") or ".",
             verbatim=reading.get("verbatim", True),
+            literal=reading.get("literal"),
             time_format=reading.get("time_format") if names["dates"] else None,
         )
 
@@ -133,8 +143,8 @@ class Reader(Stateful, base.Transformer):
         """The reverse of `like`: the notes by which to read a file. They may leave columns open."""
         columns = {str(name): kind for name, kind in self.kinds.items()}
         spelling = {"decimal": self.decimal, "verbatim": self.verbatim}
-        times: dict[str, Any] = {"time_format": self.time_format} if self.time_format else {}
-        return {"columns": columns, "partial": True, **spelling, **times}
+        given = {name: getattr(self, name) for name in ("literal", "time_format") if getattr(self, name)}
+        return {"columns": columns, "partial": True, **spelling, **given}
 
     def describe(self) -> str:
         return re.sub(r"\w+=\[\](, )?", "", super().describe()).replace(", )", ")")
@@ -192,6 +202,8 @@ class Reader(Stateful, base.Transformer):
     def _value(self, name: Hashable, value: Any) -> Any:
         """A number, a category or a datetime; None if it is missing."""
         if self.kinds[name] == CATEGORY:
+            if self.literal and isinstance(value, str) and value.strip() in self.literal.get(name, ()):
+                return value.strip()
             return None if (text := _text(value)) is None else as_category(text, self.verbatim)
         if self.kinds[name] == DATES:
             try:

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import codecs
+import re
 from collections.abc import Iterator
 from typing import IO, NamedTuple
 
 import numpy as np
 
+from ocmo.common.text import shown
 from ocmo.io._problems import ReadError, warn
 
 BLOCK_SIZE = 2**20  # In bytes: large enough that the work for each block does not show.
@@ -17,7 +19,7 @@ _UNICODE = ["utf-8", "utf-8-sig", *(f"utf-{bits}{end}" for bits in (16, 32) for 
 # What spreadsheets write. Given every code page, a few accents would be taken for a rare one.
 _CODE_PAGES = [f"cp{number}" for number in (1252, 1250, 1251, 1253, 1254, 1255, 1256, 874, 932, 949)]
 _CODE_PAGES += ["koi8-r", "euc_jis_2004", "gb18030", "big5hkscs", "mac-roman", "cp850"]
-_LEAST_CONFIDENCE = 0.03  # Below it a guess is worth less than the commonest code page.
+_WORD = re.compile(rb"[^\s,;]+")
 _MARKS = codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE
 
 
@@ -47,17 +49,19 @@ class Blocks:
 
         pages = [self.code_page] if self.code_page else _CODE_PAGES
         encoding = self._encoding
+        telling = [line for line in piece.split(b"\n") if not line.isascii()]
         if encoding is None or piece.startswith(_MARKS):
-            telling = [line for line in piece.split(b"\n") if not line.isascii()]
             sample = piece if b"\0" in piece else b"\n".join(telling)
             found = chardet.detect(sample, include_encodings=_UNICODE + pages, no_match_encoding=pages[0])
-            encoding = found["encoding"] if found["confidence"] >= _LEAST_CONFIDENCE else None
+            encoding = found["encoding"]
         encoding = codecs.lookup(encoding or pages[0]).name
         if not encoding.startswith("utf") and b"\0" not in piece:
             if not (self._encoding or self.code_page):
+                words = b" ".join(word for word in _WORD.findall(telling[0]) if not word.isascii())
                 warn(
                     self._name,
-                    f"the text is not UTF-8, and is read as {encoding}; name the encoding= to be sure",
+                    f"the text is not UTF-8, and is read as {encoding}, which gives "
+                    f"{shown(words.decode(encoding, 'replace'))}; name the encoding= to be sure",
                 )
             self.code_page = encoding
         self._encoding = encoding

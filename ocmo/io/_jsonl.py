@@ -75,7 +75,7 @@ def _flattened(prefix: str, members: Any, schema: Schema) -> Iterator[tuple[str,
             kinds = set(map(type, value))
             is_flat = kinds <= {str, type(None)}
             if is_flat or (kinds.isdisjoint([dict, list]) and schema.is_target(name)):
-                yield name, [_text(item) for item in value if item]
+                yield name, [_text(item) for item in value if item or item is False]
                 continue
         if isinstance(value, dict | list):
             yield from _flattened(f"{name}.", value, schema)

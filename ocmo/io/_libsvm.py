@@ -24,6 +24,8 @@ from ocmo.io.targets import Targets
 _FIRST_WORD_KEY = 1e300
 _WORD_KEY_STEP = 1e290  # Large enough to change a number of that size.
 
+# The Extreme Classification Repository starts a file with its counts of rows, features and labels.
+_COUNTS = re.compile(rb"\A[0-9]+ +[0-9]+ +[0-9]+ *(?=\n)")
 _TOKEN = re.compile(rb"\s*([^\s#]*)")
 _FLOAT = re.compile(r"[-+]?(([0-9]+\.?[0-9]*|\.[0-9]+)(e[-+]?[0-9]+)?|nan|inf|infinity)", re.I | re.A)
 
@@ -52,6 +54,8 @@ class Libsvm:
 
     def pieces(self, blocks: Iterable[Block]) -> Iterator[Piece]:
         for block in blocks:
+            if block.line == 1:
+                block = block._replace(text=_COUNTS.sub(b"", block.text))
             parsed = Parsed.with_room_for(len(block.text))
             try:
                 piece = self._piece(block.text, parsed)

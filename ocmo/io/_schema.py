@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import dataclasses
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
 from ocmo.common.text import listed, shown, suggestion
 from ocmo.features.spelling import CATEGORY, IGNORED, NUMBER, TEXT, is_number, loose
 from ocmo.io._cells import MAX_COLUMNS, TOO_MANY_COLUMNS
+from ocmo.io._label_columns import label_columns_in
 from ocmo.io._numbers import Numbers
 from ocmo.io._problems import ReadError, warn
 from ocmo.io.options import Options
@@ -26,6 +27,10 @@ class Schema:
         For each column of the file that is or may become a feature, the feature's name.
     kinds
         Each feature's kind, from when its first values have shown it.
+    declared
+        The features that the file declares as categories.
+    unseen
+        The features whose type gave their kind, until their first values have been looked at.
     """
 
     def __init__(self, name: str, options: Options, labelled: bool) -> None:
@@ -39,15 +44,25 @@ class Schema:
         self._columns = _Names([])
         self._found: dict[str, str] = {}  # From a name in the options to the file's.
         self._is_started = self.is_complete = self.is_numbered = False
-        singles = [options.score, *([options.target, options.weight] if labelled else [])]
+        self.declared: set[str] = set()
+        self.unseen: set[str] = set()
+        self.name_labels(options.label_columns)
+
+    def name_labels(self, columns: Sequence[str]) -> None:
+        """Before `start`: take these as a 0/1 column for each label, or with none the target as it is."""
+        options = self._options
+        self.label_columns = list(dict.fromkeys(columns))
+        roles = [*(self.label_columns or [options.target]), options.weight]
+        self._reserved = [name for name in roles if name is not None]
+        singles = [options.score, *(self._reserved if self._labelled else [])]
         self._essential = [name for name in [*singles, *options.keep] if name is not None]
-        self._reserved = [name for name in (options.target, options.weight) if name is not None]
 
     @property
     def expected(self) -> list[str]:
         """The names by which to recognise the header."""
         if self._labelled and self._essential:
-            return self._essential[:1]
+            first = self._essential[0]
+            return [first, first.partition(",")[0]] if self._options.task == "multilabel" else [first]
         return [*self._essential, *(name for name, kind in self.kinds.items() if kind != IGNORED)]
 
     @property
@@ -80,6 +95,8 @@ class Schema:
             }
             self._options = dataclasses.replace(self._options, **lists)
             self.is_complete = complete
+            if self._options.task == "multilabel" and self._options.target and not self.label_columns:
+                self.name_labels(label_columns_in(self._options.target, self._columns.exact))
             self._gather_words()
         for asked in [*self._essential, *self._reserved, *self._optional, *self._options.rule_reads]:
             matches = self._columns.matching(asked)
@@ -155,6 +172,8 @@ class Schema:
             if asked not in self._found:
                 columns = list(self._columns.exact)
                 hint = "; if those are a row, set header=False" * (asked.isdigit() and not self.is_numbered)
+                if asked == self._options.target and label_columns_in(asked, columns)[1:]:
+                    hint = "; a column for each label needs task='multilabel'"
                 raise ReadError(
                     f"{self._name} has no column {shown(asked)}.{suggestion(asked, columns)} "
                     f"Its columns are {listed(columns)}{hint}"
@@ -162,7 +181,7 @@ class Schema:
 
     def _check_roles(self) -> None:
         options = self._options
-        if self._labelled and options.target is None:
+        if self._labelled and options.target is None and not self.label_columns:
             names = listed(self._columns.exact)
             hint = "; if those are a row, set header=False" * (
                 not self.is_numbered and any(map(is_number, self._columns.exact))
@@ -229,6 +248,25 @@ class Schema:
             del self.kinds[feature]
         if self.kinds.get(feature) != IGNORED:
             self.features[name] = feature
+
+    def kind(self, name: str) -> str | None:
+        """That of a column of the file, if it is known. One that is no feature counts as numbers."""
+        return self.kinds.get(self.features[name]) if name in self.features else NUMBER
+
+    def is_used(self, name: str) -> bool:
+        return name in self.features or any(self._found.get(asked) == name for asked in self._essential)
+
+    def settle(self, name: str, kind: str = CATEGORY) -> None:
+        """Give a column the kind that its type shows, unless an option or an earlier file gave another."""
+        if name in self.features and self.features[name] not in self.kinds:
+            self.kinds[self.features[name]] = kind
+            self.unseen.add(self.features[name])
+
+    def declare(self, name: str) -> None:
+        """The file says that a column holds categories, so a cell such as `none` is one of them."""
+        self.settle(name)
+        if name in self.features and (self._labelled or self.features[name] not in self._earlier.exact):
+            self.declared.add(self.features[name])
 
     def is_target(self, name: str) -> bool:
         return self._options.target is not None and loose(name) == loose(self._options.target)

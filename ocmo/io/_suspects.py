@@ -19,8 +19,8 @@ _AMOUNT = r"^[-+]?[\d.,]+( ?[^\d\s]{1,5})?$"
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|index|key))$|[a-z]I[dD]$")
 
 
-def suspicion(name: str, values: pa.Array) -> str | None:
-    """What to warn of, given a feature's first values as floats or categories."""
+def suspicion(name: str, values: pa.Array, is_typed: bool) -> str | None:
+    """What to warn of, given a feature's first values, and whether the file's types gave its kind."""
     values = values.drop_null()
     if len(values) < _FEWEST_ROWS or pa.types.is_nested(values.type) or pa.types.is_temporal(values.type):
         return None
@@ -33,7 +33,8 @@ def suspicion(name: str, values: pa.Array) -> str | None:
     elif distinct > _TEXT_DISTINCT and pc.mean(pc.count_substring(values, " ")).as_py() >= _TEXT_SPACES:
         return f"column {shown(name)} looks like free text, but is read as a category; text= reads its words"
     elif (
-        distinct * len(values) >= _FEWEST_ROWS
+        not is_typed
+        and distinct * len(values) >= _FEWEST_ROWS
         and pc.mean(pc.match_substring_regex(values, _AMOUNT)).as_py() > _AMOUNT_SHARE
     ):
         return f"column {shown(name)} mixes numbers with words or units, and is read as a category"

@@ -14,7 +14,16 @@ from ocmo.base.rows.keyed import Column, Keyed
 from ocmo.common.checks import MAX_WEIGHT, RowError
 from ocmo.common.text import shown
 from ocmo.common.times import TimeReader
-from ocmo.features.columns import as_categories, as_tags, as_text, as_timestamps, as_words, is_list, kind_of
+from ocmo.features.columns import (
+    as_categories,
+    as_tags,
+    as_text,
+    as_timestamps,
+    as_words,
+    is_list,
+    kind_of,
+    words_for_absence,
+)
 from ocmo.features.spelling import CATEGORY, DATES, IGNORED, NUMBER, TEXT
 from ocmo.io._arff import arff_cells
 from ocmo.io._blocks import Block
@@ -22,6 +31,7 @@ from ocmo.io._cells import Cells
 from ocmo.io._csv import Csv
 from ocmo.io._files import File
 from ocmo.io._jsonl import json_cells
+from ocmo.io._label_columns import label_matrix
 from ocmo.io._parquet import Parquet
 from ocmo.io._problems import ReadError, warn
 from ocmo.io._schema import Schema
@@ -29,7 +39,7 @@ from ocmo.io._suspects import suspicion
 from ocmo.io._vw import vw_cells
 from ocmo.io.options import UNLABELLED, Options
 from ocmo.io.pieces import Piece
-from ocmo.io.targets import Targets
+from ocmo.io.targets import ClassTargets, Targets
 
 
 class Table:
@@ -38,6 +48,7 @@ class Table:
         self._options = options
         self._targets = targets
         self._schema = Schema(name, options, labelled=targets is not None)
+        self._literal = {name: list(cells) for name, cells in options.like.get("literal", {}).items()}
         self._parquet = Parquet(name, self._schema)
         self._times = TimeReader(options.time_format or options.like.get("time_format"), "auto", warn=None)
 
@@ -47,6 +58,11 @@ class Table:
         layout: dict[str, Any] = {"decimal": numbers.decimal, "separator": numbers.separator}
         layout |= {"header": False} if self._schema.is_numbered else {}
         layout |= {"time_format": self._times.format} if self._times.format else {}
+        layout |= {"literal": self._literal} if self._literal else {}
+        if labels := self._schema.label_columns:
+            layout |= {"target": labels[0], "label_columns": labels}
+        elif "label_columns" in self._options.like:
+            layout |= {"label_columns": []}
         kinds = self._schema.kinds
         in_order = {name: kinds[name] for name in self._schema.features.values() if name in kinds}
         return {"columns": in_order | kinds, **layout}
@@ -61,6 +77,10 @@ class Table:
         schema = self._schema
         if format == "parquet":
             batches = self._parquet.cells(source)
+        elif format == "xlsx":
+            from ocmo.io._workbook import Workbook
+
+            batches = Workbook(source, options, schema).cells()
         elif format == "jsonl":
             batches = json_cells(name, schema, blocks)
         elif format == "arff":
@@ -68,7 +88,7 @@ class Table:
         elif format == "vw":
             batches = vw_cells(name, schema, blocks, self._targets is not None and options.weight is None)
         else:
-            separator = "," if format == "xlsx" else options.separator or ("\t" if format == "tsv" else None)
+            separator = options.separator or ("\t" if format == "tsv" else None)
             batches = Csv(name, options, schema).cells(blocks, separator)
         for cells in batches:
             for name, value in self._options.constants.items():
@@ -89,9 +109,13 @@ class Table:
         def asked(name: str) -> pa.Array:
             return self._single(name, cells.columns.get(schema.column(name), pa.nulls(cells.n_rows)))
 
-        y, is_blank = (
-            self._sides(self._targets, asked(options.target or "")) if self._targets else (None, None)
-        )
+        y = is_blank = None
+        if self._targets and schema.label_columns:
+            y, is_blank = self._label_lists(
+                {schema.column(name): asked(name) for name in schema.label_columns}
+            )
+        elif self._targets:
+            y, is_blank = self._sides(self._targets, asked(options.target or ""))
         arrays = {
             feature: cells.columns[name] for name, feature in schema.features.items() if name in cells.columns
         }
@@ -111,9 +135,11 @@ class Table:
             [*numeric, *(asked(name) for name in (weight, options.score) if name is not None)]
         )
         features = {feature: self._converted(feature, array) for feature, array in arrays.items()}
-        for feature in new:
-            if self._targets and (doubt := suspicion(feature, features[feature])):
+        typed = [feature for feature in features if feature in schema.unseen]
+        for feature in [*new, *typed]:
+            if self._targets and (doubt := suspicion(feature, features[feature], feature in schema.unseen)):
                 warn(self._name, doubt)
+        schema.unseen.difference_update(typed)
         if options.score is not None:
             scores = self._bounded("score", options.score, asked(options.score), -MAX_VALUE, MAX_VALUE)
             features[options.score] = pa.array(scores)
@@ -168,7 +194,11 @@ class Table:
     def _converted(self, feature: str, array: pa.Array) -> pa.Array:
         kind = self._schema.kinds[feature]
         if kind == CATEGORY:
-            return as_categories(as_text(feature, array), self._options.like.get("verbatim", True))
+            strings = as_text(feature, array)
+            if feature in self._schema.declared and (words := words_for_absence(strings)):
+                self._literal[feature] = sorted({*self._literal.get(feature, ()), *words})
+            verbatim = self._options.like.get("verbatim", True)
+            return as_categories(strings, verbatim, self._literal.get(feature, ()))
         if kind == DATES:
             return as_timestamps(feature, array, self._times)
         if kind == TEXT and not pa.types.is_nested(array.type):
@@ -193,6 +223,15 @@ class Table:
             raise RowError(valid.argmin(), f"the {role} in column {shown(name)} is {fault}")
         return np.array(values)
 
+    def _label_lists(self, columns: dict[str, pa.Array]) -> tuple[np.ndarray, np.ndarray]:
+        """As `_sides`, from a 0/1 column for each label."""
+        if not isinstance(targets := self._targets, ClassTargets) or self._options.task != "multilabel":
+            raise ReadError(f"{self._name}: a column for each label needs task='multilabel'")
+        matrix, is_blank = label_matrix(columns, self._options.blank_labels)
+        names = np.array(list(columns), object)
+        kinds, codes = np.unique(matrix, axis=0, return_inverse=True)
+        return np.fromiter((targets.named(names[kind]) for kind in kinds), object)[codes], is_blank
+
     def _sides(self, targets: Targets, array: pa.Array) -> tuple[np.ndarray, np.ndarray]:
         """Each label as the targets read it, and whether it is blank."""
         if is_list(array.type):
@@ -200,6 +239,7 @@ class Table:
             codes = np.arange(len(array))
         else:
             labels, codes = encoded(as_text(self._options.target or "", array))
+        targets.survey(labels)
         sides = np.zeros(len(labels), targets.dtype)
         is_blank = np.array(
             [self._options.blank_labels and targets.is_blank(label) for label in labels], bool

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 from collections.abc import Iterator
 
 import pyarrow as pa
@@ -58,8 +59,10 @@ def _row(text: str) -> tuple[str | None, str, str, dict[str, float]]:
             namespace, colon, written = tokens.pop(0).partition(":")
             prefix = f"{namespace}^"
             scale = float(written) if colon else 1.0
+        places = itertools.count()
         for token in tokens:
             feature, colon, written = token.partition(":")
+            feature = feature or str(next(places))  # One with no name goes by its place, as if named so.
             try:
                 value = float(written) if colon else 1.0
             except ValueError:

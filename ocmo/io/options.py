@@ -50,15 +50,24 @@ class Options:
     encoding: str | None = None
     dates: bool = False
     time_format: str | None = None
+    sheet: str | int | None = None
     keep: Any = ()  # Columns that come in `Chunk.kept` as exact text. They are no features, unless in `like`.
     score: Any = None  # The only feature: a column of numbers, none missing.
     rule_reads: Any = ()  # Columns that must be there, and stay features even then.
     like: Any = None  # The `reading` of an earlier file, for what the other options leave open.
     blank_labels: bool = False  # Whether a label may be missing. `Chunk.kept[UNLABELLED]` says where it is.
+    label_columns: tuple[str, ...] = ()  # A 0/1 column for each label, of which `target` is the first.
     constants: Mapping[str, str | None] = field(default_factory=dict)  # Columns that are not in the file.
 
     def __post_init__(self) -> None:
         self.like = self.like or {}
+        if isinstance(self.target, list | tuple):
+            if self.task != "multilabel" or not self.target:
+                raise ValueError("target= as a list has a column for each label, and needs task='multilabel'")
+            self.label_columns = tuple(map(str, self.target))
+            self.target = self.label_columns[0]
+        elif self.target is None:
+            self.label_columns = tuple(self.like.get("label_columns", ()))
         for option in "target", "positive", "weight", "score":
             given = getattr(self, option)
             setattr(self, option, self.like.get(option) if given is None else str(given))

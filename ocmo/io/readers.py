@@ -10,7 +10,7 @@ if TYPE_CHECKING:
 
 def read(
     path: Location,
-    target: str | int | None = None,
+    target: Names = None,
     *,
     positive: Any = None,
     task: str = "binary",
@@ -25,6 +25,7 @@ def read(
     encoding: str | None = None,
     dates: bool = False,
     time_format: str | None = None,
+    sheet: str | int | None = None,
 ) -> Generator[tuple[Any, ...], None, None]:
     """Stream a file as river's `(x, y)` pairs, or `(x, y, {"w": w})` with a `weight`.
 
@@ -37,14 +38,15 @@ def read(
     path
         A path, "-" for standard input, or a binary file object; plain, gzip, bzip2, xz, zstd or zip.
     target
-        The label column. Without one, `y` is None. LIBSVM and Vowpal Wabbit's text need none.
+        The label column. Without one, `y` is None. LIBSVM and Vowpal Wabbit's text need none. For
+        many labels it may name a 0/1 column for each: as a list, as "a,b,c" or as "tag_*".
     positive
         The positive label, which makes every other one negative. 0/1, -1/+1, false/true, no/yes and
         ham/spam need none.
     task
         With "multiclass", `y` is the class: a whole number as an int, any other as its first spelling.
         With "multilabel" it is a list of such, from a list in JSON or Parquet, or from text such as `3,17`,
-        `a;b` or `a|b`.
+        `a;b` or `a|b`. Vectors of 0 and 1 give the places of their ones.
     format
         "csv", "tsv", "jsonl", "parquet", "libsvm", "arff" or "vw". By default it is told from the content.
     drop
@@ -65,6 +67,8 @@ def read(
         `progressive` and the commands do so by themselves.
     time_format
         How dates are written, where that is ambiguous: "dmy", "mdy", "ymd" or a `strptime` pattern.
+    sheet
+        The name of a workbook's sheet, or its place from 1. By default the one that looks most like the data.
 
     Examples
     --------
@@ -78,7 +82,7 @@ def read(
 
 def read_batches(
     path: Location,
-    target: str | int | None = None,
+    target: Names = None,
     *,
     positive: Any = None,
     task: str = "binary",
@@ -93,6 +97,7 @@ def read_batches(
     encoding: str | None = None,
     dates: bool = False,
     time_format: str | None = None,
+    sheet: str | int | None = None,
     rows: int | None = None,
 ) -> Generator[tuple[Any, ...], None, None]:
     """Stream a file as `(X, y)` chunks, or `(X, y, w)` with a `weight`. The options are those of `read`.

@@ -14,7 +14,7 @@ from ocmo.common.checks import integer, optional
 from ocmo.io._blocks import Block, Blocks
 from ocmo.io._files import File
 from ocmo.io._problems import ReadError
-from ocmo.io.options import Location, Options, name_of
+from ocmo.io.options import Location, Names, Options, name_of
 from ocmo.io.pieces import Piece, resized
 from ocmo.io.targets import ClassTargets, Targets
 
@@ -47,7 +47,7 @@ class Source:
     def __init__(
         self,
         path: Location,
-        target: str | int | None = None,
+        target: Names = None,
         *,
         classes: Iterable[Any] = (),
         rows: int | None = None,
@@ -120,16 +120,15 @@ class Source:
         options = self._options
         blocks: Iterator[Block] = iter(())
         if source.is_workbook:
-            from ocmo.io._workbook import sheet_blocks
-
             self._format = "xlsx"
-            blocks = sheet_blocks(source, options.target)
+        elif options.sheet is not None:
+            raise ReadError(f"{self.name} is no Excel workbook, so sheet= does not apply")
         elif options.format == "parquet" or (not options.format and source.stream.peek()[:5] == b"PAR1\x15"):
             self._format = "parquet"
         else:
             self._format = options.format
             blocks = self._blocks.of(source.stream)
-        if self._format != "parquet":
+        if self._format not in ("parquet", "xlsx"):
             if (first := next((block for block in blocks if block.text.strip()), None)) is None:
                 raise ReadError(f"{self.name} is empty")
             self._format = self._format or _text_format(first.text, self.name, options.target or "")
@@ -141,7 +140,8 @@ class Source:
         if before and (before == "libsvm") != is_libsvm:
             known = "by name, as in a table" if is_libsvm else "by number, as in LIBSVM"
             raise ReadError(f"{self.name} is {self._format}, but the model knows its features {known}")
-        labelled = is_libsvm or options.target is not None if self._labelled is None else self._labelled
+        has_own_labels = is_libsvm or (self._format == "arff" and options.task == "multilabel")
+        labelled = has_own_labels or options.target is not None if self._labelled is None else self._labelled
         targets = self._targets if labelled else None
         # Each format is imported when it is met: LIBSVM needs no pyarrow, and tables no parser to compile.
         if is_libsvm:

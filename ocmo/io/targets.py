@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ocmo.base.classes import MAX_CLASSES, MAX_LABELS, too_many
+from ocmo.base.classes import MAX_CLASSES, MAX_LABELS, looks_like_matrix, too_many
 from ocmo.base.labels import USUAL_HINT, USUAL_PAIRS
 from ocmo.common.text import listed, shown, suggestion
 from ocmo.features.spelling import MISSING, loose, number
@@ -17,6 +17,7 @@ from ocmo.io._problems import ReadError, warn
 
 _USUAL = {label: bool(side) for pair in USUAL_PAIRS for side, label in enumerate(pair)}
 _SYNONYMS = [{"1", "true", "yes"}, {"0", "false", "no"}]
+_FLAGS = dict.fromkeys(["0", "0.", "0.0", "false"], False) | dict.fromkeys(["1", "1.", "1.0", "true"], True)
 _BETWEEN_LABELS = re.compile(r"[,;|\n]")
 _MOST_REMEMBERED = 1000  # Of negative labels. Bounds the memory that a wrong target takes.
 # With fewer rows of a class than this, they may be next to one another by chance.
@@ -29,10 +30,17 @@ _SORTED = "the rows are sorted by label, so an online model's figures mean littl
 def canonical(label: Any) -> str:
     """One spelling for 5, "5.0" and " +5", and one for "Spam" and "spam"."""
     text = str(label).strip()
+    text = text[1:-1] if len(text) > 2 and text[0] == text[-1] == "'" else text  # As Weka quotes them.
     for decimal in ".,":
         if (value := number(text, decimal)) is not None and math.isfinite(value) and abs(value) < 2**53:
             return repr(value + 0.0).removesuffix(".0")
     return loose(text.removesuffix(".") or text)  # UCI's test files end each label with a full stop.
+
+
+def _flags_in(cell: Any) -> list[bool | None]:
+    """The items of a list, or of a text such as `[0 1 0]`. None stands for one that is neither 0 nor 1."""
+    items = cell if isinstance(cell, list) else re.split(r"[,;|\s]+", cell.strip("[]{}() \t"))
+    return [_FLAGS.get(str(item).lower()) for item in items]
 
 
 class Targets:
@@ -65,6 +73,9 @@ class Targets:
         return side
 
     read = is_positive
+
+    def survey(self, cells: Sequence[Any]) -> None:
+        """Two classes are read one cell at a time."""
 
     def is_blank(self, text: str | None) -> bool:
         text = (text or "").strip()
@@ -136,6 +147,20 @@ class ClassTargets:
         self._n_rows = 0
         self._changes = 0
         self._last: Any = None
+        self._width: int | None = None  # Of the labels' 0/1 vectors; 0 if they are lists of names.
+
+    def survey(self, cells: Sequence[Any]) -> None:
+        """Tell from the first cells whether they are 0/1 vectors, as a classifier does in Python."""
+        if self._exclusive or self._width is not None:
+            return
+        if vectors := [_flags_in(cell) for cell in cells if cell]:
+            first = next(filter(None, cells))
+            has_truths = isinstance(first, list) and str(first[0]).lower() in ("true", "false")
+            is_matrix = looks_like_matrix(vectors) or (has_truths and None not in vectors[0])
+            self._width = len(vectors[0]) if is_matrix else 0
+
+    def named(self, names: Sequence[str]) -> list[Any]:
+        return list(dict.fromkeys(map(self._class, names)))
 
     def _class(self, text: str) -> Any:
         if (label := canonical(text)) not in self._classes:
@@ -152,6 +177,14 @@ class ClassTargets:
             if self.is_blank(cell):
                 raise ValueError("the label is missing" + (f": it reads {shown(cell)}" if cell else ""))
             return self._class(cell.strip())
+        if self._width is None:
+            self.survey([cell])
+        if self._width and cell:
+            flags = _flags_in(cell)
+            if len(flags) != self._width or None in flags:
+                cause = f"the labels are vectors of {self._width} zeros and ones, got {shown(str(cell))}"
+                raise ValueError(cause)
+            return self.named([str(place) for place, flag in enumerate(flags) if flag])
         if not isinstance(cell, list):
             cell = [
                 part.strip(" \t'\"") for part in _BETWEEN_LABELS.split((cell or "").strip().strip("[]{}"))

@@ -4,6 +4,7 @@ import io
 import json
 import warnings
 
+import openpyxl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -55,4 +56,14 @@ def parquet(table, **options):
     pq.write_table(
         pa.Table.from_pylist(table) if isinstance(table, list) else pa.table(table), file, **options
     )
+    return file.getvalue()
+
+
+def workbook(*sheets):
+    book = openpyxl.Workbook()
+    for rows in sheets:
+        sheet = book.create_sheet()
+        for row in rows:
+            sheet.append(row)
+    book.save(file := io.BytesIO())
     return file.getvalue()

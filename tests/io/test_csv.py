@@ -206,7 +206,7 @@ def test_no_header_is_seen_or_can_be_said():
         ("São Paulo", "cp1252"),
         ("Málaga", "cp1252"),
         ("Tromsø", "cp1252"),
-        ("£5 off", "cp1252"),
+        ("Zürich", "cp1252"),
         ("Москва и область", "cp1251"),
         ("おおさか", "cp932"),
     ],

@@ -11,7 +11,6 @@ import sys
 import zipfile
 
 import numpy as np
-import openpyxl
 import pyarrow as pa
 import pytest
 
@@ -19,7 +18,7 @@ import ocmo
 from ocmo.io import ReadError, ReadWarning, _blocks
 from ocmo.io.source import Source
 from tests.helpers import linear_rows, train
-from tests.io.files import as_csv, as_file, events, fails, jsonl, parquet, warned
+from tests.io.files import as_csv, as_file, events, fails, jsonl, parquet, warned, workbook
 
 TABLE = "x,y\n1,1\n2,0\n4,1\n8,0\n9,1\n"
 
@@ -43,16 +42,6 @@ def zipped(members):
         for name, content in members.items():
             writer.writestr(name, content)
     return archive.getvalue()
-
-
-def workbook(*sheets):
-    book = openpyxl.Workbook()
-    for rows in sheets:
-        sheet = book.create_sheet()
-        for row in rows:
-            sheet.append(row)
-    book.save(file := io.BytesIO())
-    return file.getvalue()
 
 
 def mixed_rows(n):
@@ -258,7 +247,7 @@ def test_a_workbook():
         == expected
     )
     assert warned("only 'Sheet2' is read", workbook([["notes"]], rows), "y", dates=True) == expected
-    fails("line 7: the label is missing", workbook([*rows, [5]]), "y", dates=True)
+    fails("row 7: the label is missing", workbook([*rows, [5]]), "y", dates=True)
     fails("is empty", workbook([]))
 
 

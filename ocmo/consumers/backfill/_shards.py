@@ -128,7 +128,8 @@ def first_reading(plan: Plan) -> dict[str, Any]:
     if first is not None and plan.time is not None:
         with contextlib.suppress(RowError):  # The file's own turn says where.
             times.column(first.kept[plan.time])
-    return {**known, "columns": columns, **times.notes}
+    spelling = {name: source.reading[name] for name in ("literal", "time_format") if name in source.reading}
+    return {**known, "columns": columns, **spelling, **times.notes}
 
 
 def _time_reader(notes: dict[str, Any], **options: Any) -> TimeReader:
@@ -188,7 +189,15 @@ def reading_of(plan: Plan) -> dict[str, Any]:
     decimal = next((reading["decimal"] for reading in readings if reading["decimal"]), None)
     roles = {"time": plan.time, "id": plan.joining and plan.joining.id}
     named = {role: name for role, name in roles.items() if name}
-    return readings[0] | {"columns": columns, "decimal": decimal} | named
+    literal: dict[str, list[str]] = {}
+    for name, cells in itertools.chain.from_iterable(one.get("literal", {}).items() for one in readings):
+        literal[name] = sorted({*literal.get(name, ()), *cells})
+    return (
+        readings[0]
+        | {"columns": columns, "decimal": decimal}
+        | named
+        | ({"literal": literal} if literal else {})
+    )
 
 
 def _as_table(plan: Plan, piece: Piece, reader: TimeReader) -> tuple[pa.Table, bool]:
