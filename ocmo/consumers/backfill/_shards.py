@@ -128,7 +128,9 @@ def first_reading(plan: Plan) -> dict[str, Any]:
     if first is not None and plan.time is not None:
         with contextlib.suppress(RowError):  # The file's own turn says where.
             times.column(first.kept[plan.time])
-    spelling = {name: source.reading[name] for name in ("literal", "time_format") if name in source.reading}
+    spelling: dict[str, Any] = {
+        name: source.reading[name] for name in ("literal", "time_format") if name in source.reading
+    }
     return {**known, "columns": columns, **spelling, **times.notes}
 
 
