@@ -27,6 +27,7 @@ from numba.core.runtime import rtsys
 
 from ocmo._kernels.digest import sources_digest
 from ocmo._kernels.folders import folder_to_write, folders_to_read
+from ocmo.common.collecting import without_collections
 
 logger = logging.getLogger("ocmo")
 
@@ -63,7 +64,7 @@ class CachedKernel(registry.CPUDispatcher):
     def compile(self, signature: Any) -> Any:
         # Under numba's lock, only one thread of a process holds locks on files. It takes a caller's
         # before its callee's, as every process does, so no two can wait for each other.
-        with global_compiler_lock, self._cache.held_locks:
+        with global_compiler_lock, self._cache.held_locks, without_collections():
             return super().compile(signature)
 
 

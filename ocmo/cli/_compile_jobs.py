@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import io
 from typing import Any
 
@@ -11,7 +10,6 @@ import numpy as np
 import ocmo
 from ocmo import baselines, batch, cpe, thresholds
 from ocmo._kernels.ahead import Job
-from ocmo.base.rows.samples import sample_batches
 
 _SCORES = np.array([0.1, 0.2, 0.6, 0.9])
 _LABELS = np.array([False, True, False, True])
@@ -20,12 +18,12 @@ _EVENTS_TO_OWN_A_COLUMN = 100
 
 
 def every_job() -> list[Job]:
-    """The longest come first, so that the cores finish together."""
-    parts = [*_models(), *_rules()]
+    """The longest come first, so that the cores finish together.
+
+    A model's kernels share most of their steps, which a process compiles only once. So they are one job.
+    """
     return [
-        _score_rows_with_trees,
-        *(functools.partial(part.warm_up, arrays=False) for part in parts),
-        *(part.warm_up for part in parts),
+        *(part.warm_up for part in [*_models(), *_rules()]),
         _search_thresholds,
         _fit_svmperf,
         _read_files,
@@ -35,11 +33,12 @@ def every_job() -> list[Job]:
 
 
 def _models() -> list[Any]:
-    learners = [cpe.Boosted(), cpe.Network(), cpe.Logistic(), cpe.Pegasos(), cpe.AveragedSGD()]
+    models = []
+    for learner in cpe.Boosted, cpe.Network, cpe.Logistic, cpe.Pegasos, cpe.AveragedSGD:
+        models += [learner(), ocmo.MultiClassClassifier(learner())]
     wrappers = [cpe.Calibrated(cpe.Logistic()), cpe.WithHistory(cpe.Logistic())]
-    of_many_classes = [ocmo.MultiClassClassifier(learner.clone()) for learner in learners]
     rivals = [baselines.OMCSL(), baselines.SPADE(), baselines.STAMP()]
-    return [*of_many_classes, *learners, *wrappers, *rivals, cpe.Logistic(hash_bits=1)]
+    return [*models, *wrappers, *rivals]
 
 
 def _rules() -> list[Any]:
@@ -56,11 +55,6 @@ def _rules() -> list[Any]:
         thresholds.OMMA(),
         thresholds.Fixed(),
     ]
-
-
-def _score_rows_with_trees() -> None:
-    """A job of its own, since this kernel takes as long as all that their events need."""
-    cpe.Boosted().score_rows(sample_batches()[0])
 
 
 def _search_thresholds() -> None:
