@@ -43,10 +43,10 @@ def train(model, events):
     return predictions
 
 
-def counts(y, decisions, w=1.0):
+def counts(y, decisions, w=None):
     y, decisions = np.asarray(y, bool), np.asarray(decisions, bool)
     cells = (y & decisions, ~y & decisions, y & ~decisions, ~y & ~decisions)
-    return tuple(float(np.sum(cell * w)) for cell in cells)
+    return tuple(float(np.count_nonzero(cell) if w is None else np.sum(cell * w)) for cell in cells)
 
 
 def best_value(metric, scores, y):

@@ -73,10 +73,10 @@ def _read_files() -> None:
 
 
 def _forget_with_trees() -> None:
-    model = cpe.Boosted()
-    for number in range(_EVENTS_TO_OWN_A_COLUMN):
-        model.learn_one({"shop": "ab"[number % 2]}, number % 2 == 0)
-    model.forget("shop", "a")
+    for model in ocmo.ThresholdClassifier(cpe.Boosted()), ocmo.MultiClassClassifier(cpe.Boosted()):
+        for number in range(_EVENTS_TO_OWN_A_COLUMN):
+            model.learn_one({"shop": "ab"[number % 2]}, number % 2)
+        model.forget("shop", "a")
 
 
 def _predict_probabilities() -> None:

@@ -82,7 +82,10 @@ def test_the_jobs_load_every_kernel_that_any_class_needs():
         assert len(kernels) > 50
         print("never loaded:", *(one.__name__ for one in kernels if not one.signatures))
         for thing in *examples.every_class(), *examples.with_kernels_of_their_own():
-            Subject(thing).untrained().warm_up()
+            subject = Subject(thing)
+            subject.untrained().warm_up()
+            if isinstance(subject.model, ocmo.cpe.Boosted):
+                subject.trained().forget("shop", "north")
         print("loaded later:", *cache.kernels_loaded()[ahead:])
     """
     assert run_python(program, ROOT, timeout=900) == "never loaded:\nloaded later:"

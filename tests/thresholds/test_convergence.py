@@ -1,5 +1,6 @@
 import functools
 
+import numpy as np
 import pytest
 
 from ocmo import metrics, thresholds
@@ -11,14 +12,15 @@ ANY_METRIC = [thresholds.Adaptive, thresholds.OCMO, thresholds.OMMA]
 F_ONLY = [thresholds.OFO, thresholds.FOFO, functools.partial(thresholds.FOFO, n=N)]
 CASES = [build(metric) for build in ANY_METRIC for metric in METRICS]
 CASES += [build(metric) for build in F_ONLY for metric in F_MEASURES]
+SCORES, Y = calibrated_scores(N)
 
 
 @pytest.mark.parametrize("template", CASES, ids=repr)
 def test_ends_within_a_hundredth_of_the_best(template):
-    rule, (scores, y) = template.clone(), calibrated_scores(N)
-    rule.decide_update_many(scores, y)
-    best = best_value(rule.metric, scores, y)
-    assert rule.metric.value(*counts(y, scores > rule.threshold)) == pytest.approx(best, abs=0.01)
+    rule = template.clone()
+    rule.decide_update_many(SCORES, Y)
+    best = best_value(rule.metric, SCORES, Y)
+    assert rule.metric.value(*counts(Y, np.greater(SCORES, rule.threshold))) == pytest.approx(best, abs=0.01)
     assert rule.metric.value(*rule.confusion) == pytest.approx(best, abs=0.01)
 
 
