@@ -46,7 +46,7 @@ nav:
       - history.md
       - architecture.md
   - Reference:
-      - api.md
+      - Every public name: api.md
       - combining.md
       - extending.md
 
@@ -94,4 +94,4 @@ plugins:
               - "!^(active_rule|active_scorer|adopt_labels|answer_for|answer_to|choices_in|for_rule|learn_in_part)$"
               - "!^(learns_early|look|note_decision|rows_at_once|scores_in|serve_again|takes_arrays)$"
               - "!^(absent_from|among|check_real|features_learned|fitted_at|metric_so_far|over|rate_name|score_in)$"
-              - "!^(serve_request|set_fields|spellings)$"
+              - "!^(serve_request|set_fields|spellings|upgrade_state)$"
