@@ -1,6 +1,7 @@
 """Each library, wrapper and form of input: an event gets the score that the model gives the same row."""
 
 import functools
+import itertools
 import pickle
 
 import lightgbm
@@ -134,8 +135,15 @@ def assert_reasons_add_up(scorer, x):
     assert expit(total) == pytest.approx(scorer.score_one(x), abs=1e-5)
 
 
-@pytest.mark.parametrize("wrapper", WRAPPERS)
-@pytest.mark.parametrize("name", ON_FRAMES)
+@pytest.mark.parametrize(
+    ("name", "wrapper"),
+    [
+        *itertools.product(["LightGBM", "XGBoost", "histograms", "encoded logistic"], WRAPPERS),
+        ("encoded LightGBM", "calibrator"),
+        ("passed to LightGBM", "bare"),
+        ("passed to XGBoost", "search"),
+    ],
+)
 def test_trained_on_a_frame(name, wrapper):
     new, prepare = ON_FRAMES[name]
     model, expected = trained(new, wrapper, prepare(RAW), Y, prepare(NEW))

@@ -188,14 +188,15 @@ class LikelyCategory(Encoded):
 class UnnamedCategory(Column):
     """A pandas category whose values the model cannot tell. Only a frame or a sample brings them."""
 
-    def __init__(self, count: int) -> None:
+    def __init__(self, cause: str, count: int | None = None) -> None:
+        self._cause = cause
         self.count = count
 
     def in_frame(self, cells: Sequence[Any]) -> Any:
-        raise ValueError("is a category whose names XGBoost keeps only if they are ASCII: pass sample=")
+        raise ValueError(f"is a category {self._cause}: pass sample=")
 
     def takes(self, series: Any) -> bool:
-        return series.dtype == "category" and len(series.cat.categories) == self.count
+        return series.dtype == "category" and self.count in (None, len(series.cat.categories))
 
 
 def _spelling(value: Any) -> str:

@@ -15,6 +15,7 @@ from ocmo.common.checks import Allowed
 from ocmo.cpe.fitted._adapter import Adapter, Function
 from ocmo.cpe.fitted._columns import Category, Column, Encoded, LikelyCategory, Number, Typed, UnnamedCategory
 from ocmo.cpe.fitted._layouts import (
+    NO_NAMES,
     ArrayLayout,
     ArrayOrSparseLayout,
     DictLayout,
@@ -129,10 +130,7 @@ class Inputs:
             return self._laid_out(numbers, numbers)
         if isinstance(self._adapter, Function):
             return self._laid_out(list(keys), list(keys))
-        raise ValueError(
-            "the model does not know the names of its features: give them in order with columns=, or pass "
-            "sample= with the frame that it was trained on"
-        )
+        raise ValueError(NO_NAMES)
 
     def for_batch(self, batch: Batch) -> Layout:
         if isinstance(batch, Dense | Sparse):
@@ -180,7 +178,8 @@ def _matched(columns: list[Any], names: list[Any] | None, width: int | None) -> 
 def _as_in_sample(name: Any, column: Column, dtype: Any) -> Column:
     """The sample says what the model does not."""
     is_category = dtype == "category"
-    if isinstance(column, UnnamedCategory) and not (is_category and len(dtype.categories) == column.count):
+    count = len(dtype.categories) if is_category else 0
+    if isinstance(column, UnnamedCategory) and column.count not in (None, count):
         raise _Conflict(f"the sample's column {name!r} must have the {column.count} categories of training")
     if type(column) not in (Column, LikelyCategory, UnnamedCategory, Number):
         return column

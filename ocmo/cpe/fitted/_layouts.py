@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import math
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -14,8 +13,14 @@ from ocmo.base.rows.batches import Batch, Dense, Sparse
 from ocmo.base.rows.frames import Frame
 from ocmo.common.checks import is_missing
 from ocmo.cpe.fitted._columns import Category, Column, Encoded, LikelyCategory, Number, UnnamedCategory
+from ocmo.features.watch import KEY_FEATURE
 
 Event = Mapping[Any, Any]
+
+NO_NAMES = (
+    "the model does not know the names of its features: give them in order with columns=, or pass a frame "
+    "that has them as sample="
+)
 
 
 def underscored(key: Hashable) -> str:
@@ -125,11 +130,13 @@ class Layout:
         return rows
 
     def _require_some(self, given: Sequence[Any], found: Any) -> None:
-        if given and not found:
-            raise ValueError(
-                f"the event has none of the features that the model takes, such as {self.keys[0]!r}: "
-                "name them in order with columns=, or pass sample="
-            )
+        if found or not given:
+            return
+        if isinstance(self.keys, range) and isinstance(given[0], str):
+            raise ValueError(NO_NAMES)
+        raise ValueError(
+            f"the event has none of the features that the model takes, such as {self.keys[0]!r}: see columns="
+        )
 
     def _refusal(self, place: int, cause: Exception) -> ValueError:
         return ValueError(f"feature {self.keys[place]!r} {cause}")
@@ -258,7 +265,8 @@ class DictLayout(Layout):
     """A list of the events themselves, for a pipeline that vectorises them."""
 
     def of_events(self, events: Sequence[Event]) -> Any:
-        return [{key: self._value(key, value) for key, value in x.items()} for x in events]
+        # A hasher would take the key that a consumer adds for one more feature.
+        return [{key: self._value(key, x[key]) for key in x if key != KEY_FEATURE} for x in events]
 
     def _value(self, key: Hashable, value: Any) -> Any:
         is_plain = key in self._places and isinstance(value, Hashable)
@@ -272,5 +280,5 @@ class TextLayout(Layout):
     """A list of strings, from the one column."""
 
     def of_events(self, events: Sequence[Event]) -> Any:
-        texts = (row.get(0, math.nan) for row in self._rows(events))
+        texts = (row.get(0) for row in self._rows(events))
         return ["" if is_missing(text) else str(text) for text in texts]

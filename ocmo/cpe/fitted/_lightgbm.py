@@ -21,7 +21,7 @@ class LightGBM(Adapter):
 
     def __init__(self, model: Any) -> None:
         super().__init__(model)
-        self._booster = getattr(model, "booster_", model)
+        self._booster = model.booster_ if hasattr(model, "fit") else model
         self.names = real_names(self._booster.feature_name())
         self.width = self._booster.num_feature()
         settings = {} if self._booster is model else model.get_params()

@@ -29,6 +29,8 @@ Names = Sequence[Any] | None  # None where a step has not said what it hands on.
 class ScikitLearn(Adapter):
     def __init__(self, model: Any) -> None:
         super().__init__(model)
+        if _is_known(last := model.steps[-1][1] if _is_chain(model) else model):
+            utils.validation.check_is_fitted(last)
         self._first = next((step for step, _ in _steps(model, None) if not _passes_on(step)), model)
         tags = None
         with contextlib.suppress(AttributeError):  # A class of the user's need not have tags.
@@ -245,7 +247,8 @@ def _reasons(model: Any, names: Names, sources: _Sources) -> Reasons:
         return lambda table: last(functools.reduce(lambda rows, step: step.transform(rows), before, table))
     if isinstance(model, calibration.CalibratedClassifierCV):
         return functools.partial(_calibrated, model, [_reasons(one, names, sources) for one in _held(model)])
-    if len(members := _held(model)) == 1 and not hasattr(model, "final_estimator_"):
+    members = [member for member in _held(model) if hasattr(member, "predict")]
+    if len(members) == 1 and not hasattr(model, "final_estimator_"):
         return _reasons(members[0], names, sources)
     booster = booster_in(model)
     if booster is None:

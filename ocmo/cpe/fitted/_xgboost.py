@@ -45,7 +45,17 @@ class XGBoost(Adapter):
         if "c" not in types:
             return [Number()] * len(names)
         stored = self._stored_categories() or [None] * len(names)
-        return [_category(own) if kind == "c" else Number() for kind, own in zip(types, stored, strict=True)]
+        return [
+            self._category(own) if kind == "c" else Number() for kind, own in zip(types, stored, strict=True)
+        ]
+
+    def _category(self, stored: Any) -> Column:
+        if stored is None:  # In an array, a category can only have been its code.
+            return UnnamedCategory("whose values the model has not kept") if self.names else Number()
+        # It counts the characters of a name from pandas, and then keeps so many bytes.
+        if pa.types.is_string(stored.type) and not all(map(bytes.isascii, stored.cast("binary").to_pylist())):
+            return UnnamedCategory("whose values XGBoost keeps only if they are ASCII", len(stored))
+        return Category(stored.to_numpy(zero_copy_only=False))
 
     def _stored_categories(self) -> list[Any]:
         """There are none before XGBoost 3.1, nor in a model that was given codes."""
@@ -82,12 +92,3 @@ class XGBoost(Adapter):
             return for_second_class(self._predict_on_matrix(table, pred_contribs=True), len(names))
 
         return contributions
-
-
-def _category(stored: Any) -> Column:
-    if stored is None:
-        return Column()
-    # It counts the characters of a name from pandas, and then keeps so many bytes.
-    if pa.types.is_string(stored.type) and not all(map(bytes.isascii, stored.cast("binary").to_pylist())):
-        return UnnamedCategory(len(stored))
-    return Category(stored.to_numpy(zero_copy_only=False))

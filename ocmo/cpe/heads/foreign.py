@@ -63,6 +63,10 @@ class _Whole(_InPython):
         self._model = model
         self._foreign = Foreign(model)
         self.learns = not issubclass(type(model), Scorer)
+        self.reads_times = not self.learns and model.reads_times
+
+    def unknown_share(self, x: Any) -> float | None:
+        return None if self.learns else self._model.unknown_share(x)
 
     def checked_score(self, x: Any, kwargs: Mapping[str, Any]) -> Any:
         refuse_infinity(x)
