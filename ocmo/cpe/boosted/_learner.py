@@ -24,7 +24,7 @@ from ocmo.cpe.boosted import _layout as layout
 from ocmo.cpe.boosted._bins import LARGEST
 from ocmo.cpe.boosted._bulk import clear_bulk, export_bulk, restore_bulk
 from ocmo.cpe.boosted._columns import TREES_ONLY, slot_of
-from ocmo.cpe.boosted._forgetting import drop_columns, hashes_naming
+from ocmo.cpe.boosted._forgetting import drop_columns, hashes_naming, warm_up_forgetting
 from ocmo.cpe.boosted._reasons import parts, recent_bins
 from ocmo.cpe.kernels import LearnerKernels
 from ocmo.features.watch import Watch
@@ -125,6 +125,10 @@ class TreesAndNetwork(SelfTuning):
         drop_columns(self._states, self._states, self._table.rows, hashes)
         super().forget(feature, value)
         self._names = {bits: name for bits, name in self._names.items() if bits not in hashes}
+
+    def warm_up(self, *, arrays: bool = True) -> None:
+        super().warm_up(arrays=arrays)
+        warm_up_forgetting(self._states.dtype, self._states.dtype, self._table.rows)
 
     def strengths(self) -> dict[Hashable, float]:
         state = self._states[0]

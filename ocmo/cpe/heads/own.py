@@ -12,7 +12,7 @@ from ocmo.base.classes import Codebook
 from ocmo.base.scorer import ScoreCounts
 from ocmo.cpe.boosted._blend import MIXES
 from ocmo.cpe.boosted._bulk import export_bulk, restore_bulk
-from ocmo.cpe.boosted._forgetting import drop_columns, hashes_naming
+from ocmo.cpe.boosted._forgetting import drop_columns, hashes_naming, warm_up_forgetting
 from ocmo.cpe.boosted._learner import OwnWatch, Table
 from ocmo.cpe.compiled import CompiledLearner
 from ocmo.cpe.heads import _linear, _network, _steady, _trees
@@ -124,6 +124,10 @@ class BoostedHeads(NetworkHeads):
         ensembles = self._parts.extras[: self.n_heads]
         drop_columns(self._states, ensembles, self._table.rows, hashes_naming(feature, value))
         super().forget(feature, value)
+
+    def warm_up(self, *, arrays: bool = True) -> None:
+        super().warm_up(arrays=arrays)
+        warm_up_forgetting(self._states.dtype, self._parts.extras.dtype, self._table.rows)
 
     def _records(self) -> list[np.void]:
         return [self._state, *self._parts.extras[: self.n_heads]]
