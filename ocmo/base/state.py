@@ -8,11 +8,14 @@ import copy
 import functools
 import inspect
 from collections.abc import Iterator, Mapping
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from river import base
 
 from ocmo.common.checks import Setting
+
+if TYPE_CHECKING:
+    from ocmo.base.classes import Codebook
 
 FORMAT_VERSION = 3
 
@@ -171,6 +174,19 @@ class Stateful(base.Base):
 
     def __repr__(self) -> str:
         return self.describe()
+
+
+@contextlib.contextmanager
+def undone_with_classes(owner: Stateful, codebook: Codebook) -> Iterator[None]:
+    """`undone_on_error` for a part that exports all that it learns, and may add classes to a codebook."""
+    names = list(codebook.names)
+    learned = owner.export_state()
+    try:
+        yield
+    except BaseException:
+        codebook.restore(names)
+        owner.restore_state(learned)
+        raise
 
 
 @_per_class

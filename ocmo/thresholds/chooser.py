@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import contextlib
 import math
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,6 +21,7 @@ from ocmo.base import ConfusionMatrix, Request, Rule, Served
 from ocmo.base.classes import NO_CODES, Codebook, CodedSteps, Truth, names_in
 from ocmo.base.scorer import ScoreCounts
 from ocmo.base.served import Replay
+from ocmo.base.state import undone_with_classes
 from ocmo.base.steps import COUNT, INSTANT, SERVE, SETTLE
 from ocmo.metrics import CostMatrix, formulas
 from ocmo.metrics.objective import COSTS, Objective
@@ -403,13 +403,5 @@ class Chooser(Rule):
         self._events_reviewed = self._events[0]
         self._find_costs()
 
-    @contextlib.contextmanager
-    def undone_on_error(self) -> Iterator[None]:
-        names = list(self.codebook.names)
-        learned = self.export_state()
-        try:
-            yield
-        except BaseException:
-            self.codebook.restore(names)
-            self.restore_state(learned)
-            raise
+    def undone_on_error(self) -> Any:
+        return undone_with_classes(self, self.codebook)

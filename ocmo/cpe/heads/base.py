@@ -1,7 +1,6 @@
 from __future__ import annotations
 
-import contextlib
-from collections.abc import Collection, Hashable, Iterator, Mapping
+from collections.abc import Collection, Hashable, Mapping
 from typing import Any
 
 import numpy as np
@@ -10,6 +9,7 @@ from ocmo.base import Scorer
 from ocmo.base.classes import Codebook, Truth
 from ocmo.base.rows.batches import Batch
 from ocmo.base.served import Replay
+from ocmo.base.state import undone_with_classes
 from ocmo.base.steps import SERVE, TEACH_MODEL
 
 
@@ -94,16 +94,8 @@ class Heads(Scorer):
             raise ValueError("the saved state is damaged: its classes and their models do not match")
         return count
 
-    @contextlib.contextmanager
-    def undone_on_error(self) -> Iterator[None]:
-        names = list(self.codebook.names)
-        learned = self.export_state()
-        try:
-            yield
-        except BaseException:
-            self.codebook.restore(names)
-            self.restore_state(learned)
-            raise
+    def undone_on_error(self) -> Any:
+        return undone_with_classes(self, self.codebook)
 
 
 def put_scores(replay: Replay, rows: slice, scores: np.ndarray) -> None:
