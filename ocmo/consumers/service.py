@@ -80,6 +80,8 @@ class Service:
         self.controls = Controls(self.template.model, shared or one_model)
         self.totals = dict.fromkeys(["events", "alerts", "labels", "rejected", "replayed"], 0)
         self.metrics: Metrics | None = None
+        self._backlog: contextlib.ExitStack | None = None  # It holds the watch on the joiner `_watched`.
+        self._watched: LabelJoiner | None = None
         self._spellings: dict[str, Spelling] = {}
         self._next_log = time.monotonic() + _SECONDS_BETWEEN_LOGS
         self._quiet_until: dict[str, float] = {}
@@ -114,11 +116,33 @@ class Service:
         key = self._model_key(message.key)
         is_new = key not in self.models
         joiner = self.adopt(self.starts.new_joiner(key), key) if is_new else self._joiner(key)
+        if not is_new and self._is_watched(key, joiner):
+            return self.apply(joiner, message.key or "", message)
         with self.watching(key, joiner):
             answer = self.apply(joiner, message.key or "", message)
         if is_new:  # Only now, since a message that is refused leaves nothing behind.
             self.models[key] = joiner
         return answer
+
+    @contextlib.contextmanager
+    def backlog(self) -> Iterator[None]:
+        """For several calls of `take`. A model's metrics are then noted once for each run of its messages."""
+        with contextlib.ExitStack() as self._backlog:
+            try:
+                yield
+            finally:
+                self._backlog = self._watched = None
+
+    def _is_watched(self, key: str, joiner: LabelJoiner) -> bool:
+        """Whether the metrics need no note of its next message. In a backlog it sees to that."""
+        if self.metrics is None or joiner is self._watched:
+            return True
+        if self._backlog is None:
+            return False
+        self._backlog.close()
+        self._backlog.enter_context(self.watching(key, joiner))
+        self._watched = joiner
+        return True
 
     def apply(self, joiner: LabelJoiner, key: str, message: Message) -> Answer:
         """The decision if the message is an event, and else what became of its label."""
@@ -162,7 +186,7 @@ class Service:
             if message.y is not None:
                 self._spelling_for(model).read(model.labels, message.y)
             if message.x is not None:
-                model.predict_one(self._features(message.key or "", message.x))
+                model.check_one(self._features(message.key or "", message.x))
         except (MemoryError, OSError):
             raise
         except Exception as error:

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import json
+from unittest import mock
 
 import pytest
 from fastapi.testclient import TestClient
@@ -10,6 +11,7 @@ from fastapi.testclient import TestClient
 import ocmo
 from ocmo import cpe
 from ocmo.consumers import LabelJoiner
+from ocmo.consumers._metrics import Metrics
 from ocmo.consumers.http import _desk, _line
 from ocmo.consumers.http._app import application
 from ocmo.consumers.http._refusal import Refusal
@@ -182,3 +184,21 @@ def test_a_backlog_past_its_limit_is_refused():
         assert refusal.value.status == 429
 
     asyncio.run(flood())
+
+
+def test_a_backlog_gives_the_same_answers_and_metrics_for_fewer_notes():
+    sent = sorted(traffic.messages(120, keys=2), key=lambda message: message["key"])
+    sent.append({"id": 0, "key": "shop-0", "at": 1000, "y": True})
+    sent.append({"id": 0, "key": "shop-0", "at": 1001, "y": True})
+
+    def run(as_backlog):
+        service = Service(traffic.joiner(), None, None)
+        metrics = service.metrics = Metrics(service.totals)
+        metrics.watching = mock.Mock(wraps=metrics.watching)
+        with service.backlog() if as_backlog else contextlib.nullcontext():
+            answers = [service.take(service.parse(message)) for message in sent]
+        return metrics.watching.call_count, (answers, metrics.figures, metrics._losses)
+
+    (n_single, single), (n_in_backlog, in_backlog) = run(False), run(True)
+    assert in_backlog == single
+    assert (n_single, n_in_backlog) == (len(sent), 5)

@@ -11,6 +11,8 @@ from sklearn.metrics import roc_auc_score
 import ocmo
 from ocmo import cpe
 from ocmo._kernels.hashing import hash_feature
+from ocmo.consumers import LabelJoiner
+from ocmo.cpe.boosted import _forgetting
 from ocmo.evaluate import progressive
 from tests.helpers import state_of
 
@@ -145,3 +147,30 @@ def test_a_steady_copy_keeps_its_skill():
     model = ocmo.ThresholdClassifier(cpe.Boosted())
     model.learn_many(X[:8_000], y[:8_000])
     assert (model.steady().predict_many(X[8_000:]) == y[8_000:]).mean() > 0.9
+
+
+@pytest.mark.parametrize("value", [float("inf"), -1e101, 10**400, b"bytes", [1.0]])
+def test_a_refused_event_brings_nothing_due_although_plain_ones_are_not_scored_twice(value):
+    joiner = LabelJoiner(ocmo.ThresholdClassifier(cpe.Boosted()), 10, False, wait=True)
+    plain = {"shop": "\ud800", "amount": 1e100, "items": 2, "abroad": True, "age": None, "rate": float("nan")}
+    assert joiner.model.classifier.surely_takes(plain)
+    joiner.decide("first", plain, 0)
+    with pytest.raises((TypeError, ValueError), match="amount"):
+        joiner.decide("second", plain | {"amount": value}, 20)
+    assert joiner.model.confusion.total == 0
+    joiner.decide("second", plain, 20)
+    assert joiner.model.confusion.total == 1
+
+
+def test_warming_up_loads_the_kernel_for_forgetting(monkeypatch):
+    types = []
+    monkeypatch.setattr(
+        _forgetting, "_release_column", lambda *given: types.append([one.dtype for one in given[:3]])
+    )
+    model = cpe.Boosted()
+    model.warm_up(arrays=False)
+    for number in range(40):
+        model.learn_one({"shop": "ab"[number % 2]}, number % 2 == 0)
+    model.forget("shop", "a")
+    when_warming, when_forgetting = types
+    assert when_warming == when_forgetting

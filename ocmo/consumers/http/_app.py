@@ -8,6 +8,7 @@ from typing import Any
 
 import fastapi
 from fastapi import Request, Response
+from fastapi.routing import APIRoute
 from starlette.requests import ClientDisconnect
 
 from ocmo import __version__
@@ -26,11 +27,19 @@ _HEADERS = {
 }
 
 
+class _Route(APIRoute):
+    """A POST reads its own request, so it is spared FastAPI's search for parameters, which is not cheap."""
+
+    def get_route_handler(self) -> Any:
+        return self.endpoint if self.methods == {"POST"} else super().get_route_handler()
+
+
 def application(desk: Desk, tokens: Tokens) -> fastapi.FastAPI:
     line = Line(desk)
     service = desk.service
     metrics = service.metrics = Metrics(service.totals)
     app = fastapi.FastAPI(title="ocmo", version=__version__, lifespan=line.running, redoc_url=None)
+    app.router.route_class = _Route
 
     async def answer(kind: str, request: Request) -> Response:
         try:

@@ -96,7 +96,8 @@ class Line:
         desk = self._desk
         if (trouble := desk.trouble()) is None:
             try:
-                results = desk.apply(requests)
+                with desk.service.backlog():
+                    results = desk.apply(requests)
                 pairs = zip(requests, results, strict=True)
                 if applied := [request for request, result in pairs if not isinstance(result, Refusal)]:
                     await asyncio.to_thread(desk.secure, applied)  # The next requests are read meanwhile.
