@@ -1,6 +1,13 @@
 import gc
+import os
+import sys
 
 import pytest
+
+# The tests start many processes. Each would parse its modules again, and spin a thread on every core.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+sys.dont_write_bytecode = False
+os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 
 @pytest.hookimpl(wrapper=True)
