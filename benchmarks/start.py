@@ -8,7 +8,7 @@ import tempfile
 
 from benchmarks.common import parser, print_table
 
-REPEATS = 7
+REPEATS = 5
 RIVER = "from river import linear_model; model = linear_model.LogisticRegression()"
 OURS = "import ocmo; model = ocmo.ThresholdClassifier(ocmo.cpe.{}())"
 FIRST_EVENT = "model.learn_one({'a': 1.0}, True); model.predict_one({'a': 1.0})"

@@ -1,5 +1,6 @@
 """The array calls: equal to a loop over rows, for every container."""
 
+import functools
 import math
 import pickle
 import tracemalloc
@@ -85,17 +86,22 @@ def test_a_river_model_equals_a_loop(container):
     assert_equals_a_loop(preprocessing.StandardScaler() | linear_model.LogisticRegression(), container)
 
 
+@functools.cache
+def learned_whole(template, container):
+    model = ocmo.ThresholdClassifier(template.clone())
+    decisions = model.predict_learn_many(CONTAINERS[container][0], Y, np.arange(len(Y)) % 3)
+    return decisions.tolist(), state_of(model)
+
+
 @each("template", LEARNERS)
 @given(cuts=st.lists(st.integers(0, len(Y)), max_size=3), container=st.sampled_from(["float64", "csr"]))
 def test_chunks_and_pickling_change_nothing(template, cuts, container):
     rows, w = CONTAINERS[container][0], np.arange(len(Y)) % 3
-    whole, parts = ocmo.ThresholdClassifier(template.clone()), ocmo.ThresholdClassifier(template.clone())
-    expected, found = whole.predict_learn_many(rows, Y, w), []
+    parts, found = ocmo.ThresholdClassifier(template.clone()), []
     for start, stop in zip([0, *sorted(cuts)], [*sorted(cuts), len(Y)], strict=True):
         found.extend(parts.predict_learn_many(rows[start:stop], Y[start:stop], w[start:stop]))
         parts = pickle.loads(pickle.dumps(parts))
-    assert found == expected.tolist()
-    assert state_of(parts) == state_of(whole)
+    assert (found, state_of(parts)) == learned_whole(template, container)
 
 
 def test_columns_may_come_and_go_between_calls():
