@@ -95,6 +95,13 @@ def test_a_lock_is_held_while_compiling_and_freed_when_that_fails(folder, monkey
         assert lock.is_locked
 
 
+def test_a_cache_that_is_read_only_serves_what_it_has_and_gains_nothing(stored, monkeypatch):
+    monkeypatch.setattr(cache, "folder_to_write", lambda: None)
+    assert compilations() == 0
+    stored.unlink()
+    assert [compilations(), compilations()] == [1, 1]
+
+
 def test_a_lock_that_cannot_be_made_is_done_without(stored):
     stored.unlink()
     lock = stored.with_suffix(".lock")

@@ -164,8 +164,8 @@ def test_altered_content_with_a_good_checksum_is_refused_or_usable():
     others = [None, -1, 0, 2**40, 10**30, 1e300, "a", [], [[]], {"float": "nan"}, {"dict": [[], []]}]
     things = specimens.trained()
     names = ["ThresholdClassifier", "Network", "Calibrated", "FOFO", "LabelJoiner", "PerKey"]
-    for saved in [ocmo.to_bytes(things[name]) for name in names] * 60:
-        content, block = parts(saved)
+    for stored in [ocmo.to_bytes(things[name]) for name in names] * 60:
+        content, block = parts(stored)
         container, key = (spots := list(places(content)))[rng.integers(len(spots))]
         container[key] = copy.deepcopy(others[rng.integers(len(others))])
         try:
