@@ -73,7 +73,7 @@ def has_open_order(text: str) -> bool:
 
 
 def order_of(texts: Iterable[str]) -> str | None:
-    """The order that a column of dates shows, or None if it leaves that open."""
+    """The order that a column of dates shows, or None if it leaves that to each date."""
     days = {match.groups()[:4] for match in map(_IN_DIGITS.fullmatch, texts) if match}
     if not days:
         return None
@@ -84,8 +84,10 @@ def order_of(texts: Iterable[str]) -> str | None:
         orders = orders[:1] if any(_day(*day, "dmy") for day in days) else orders
     fits = {order: sum(_day(*day, order) is not None for day in days) for order in orders}
     best = [order for order in orders if fits[order] == max(fits.values())]
-    if may_start_with_year and "ymd" in best and len(best) > 1:
-        return "ymd" if len(days) > 12 else None  # More values than there are months cannot all be years.
+    if "ymd" in best and fits["ymd"] and len(best) > 1:
+        raise ValueError(
+            "the dates may have their year first or last; say which with time_format= (ymd, dmy or mdy)"
+        )
     return best[0] if len(best) == 1 else None
 
 

@@ -8,7 +8,7 @@ import math
 import numbers
 import re
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Mapping
 from typing import Any
 
 import numpy as np
@@ -141,25 +141,35 @@ class TimeReader:
         seconds, _ = self._read(at)
         return seconds
 
-    def column(self, cells: np.ndarray) -> tuple[np.ndarray, bool]:
+    def column(self, cells: np.ndarray, blanks: Container[str] = ("",)) -> tuple[np.ndarray, bool]:
         """The seconds, NaN where blank, and whether they are dates. Raises `RowError`.
 
-        The order of day and month that the cells show holds for later ones too.
+        The order of day and month that the cells show holds for later ones too. `blanks` are in lower case.
         """
         if cells.dtype.kind == "M":
             return (cells - np.datetime64(0, "s")) / _SECOND, True
         if cells.dtype.kind in "iuf" and not np.isinf(cells).any() and self._reads_numbers:
             return self._numbers(cells.astype(np.float64))
         items = cells.tolist()
-        if self.format is None:
-            self.format = dates.order_of(cell.strip() for cell in items if isinstance(cell, str))
+        if self._reads_numbers and (numbers := _plain_numbers(items)) is not None:
+            return self._numbers(numbers)
+        return self._each(items, blanks)
+
+    def _each(self, items: list[Any], blanks: Container[str]) -> tuple[np.ndarray, bool]:
+        try:
+            self.format = self.format or dates.order_of(
+                cell.strip() for cell in items if isinstance(cell, str)
+            )
+        except ValueError as error:
+            raise RowError(0, str(error)) from None
         known: dict[Any, float] = {"": math.nan, None: math.nan}
-        seconds = np.empty(len(cells))
+        seconds = np.empty(len(items))
         are_dates = False
         for row, cell in enumerate(items):
             if (value := known.get(cell)) is None:
+                is_blank = cell.strip().lower() in blanks if isinstance(cell, str) else is_missing(cell)
                 try:
-                    value, are_dates = (math.nan, are_dates) if is_missing(cell) else self._read(cell)
+                    value, are_dates = (math.nan, are_dates) if is_blank else self._read(cell)
                 except ValueError as error:
                     raise RowError(row, str(error)) from None
                 known[cell] = value
@@ -196,7 +206,7 @@ class TimeReader:
             {self._unit_of(number) for number in (given[0], given.min(), given.max())} if len(given) else {}
         )
         if len(units) > 1:
-            return self.column(numbers.astype(object))
+            return self._each(numbers.tolist(), ())
         unit = next(iter(units), None)
         return (numbers, False) if unit is None else (_in_seconds(numbers, unit), True)
 
@@ -234,7 +244,18 @@ def _in_seconds(numbers: Any, unit: str) -> Any:
     return numbers / _PER_SECOND[unit]
 
 
+def _plain_numbers(cells: list[Any]) -> np.ndarray | None:
+    """A column of texts that are all digits or blank, read at once."""
+    with contextlib.suppress(TypeError, ValueError):
+        if "".join(cells).replace(".", "").isdecimal():
+            numbers = np.array([cell or "nan" for cell in cells], float)
+            return None if np.isinf(numbers).any() else numbers
+    return None
+
+
 def _number_in(text: str) -> float | None:
+    if ":" in text:
+        return None
     if _ROUNDED.fullmatch(text):
         raise ValueError(f"the time {text!r} has lost digits in a spreadsheet; export the column as text")
     if _GROUPED.fullmatch(text):

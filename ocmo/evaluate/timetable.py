@@ -12,6 +12,7 @@ from ocmo.common.checks import RowError, integer, optional
 from ocmo.common.times import DURATION, TimeReader
 from ocmo.engine.horizon import WAIT
 from ocmo.evaluate._queue import Queue
+from ocmo.features.spelling import MISSING
 
 # With so many times more negatives lost than heard of, it is a stream of reports.
 _FAR_MORE = 10
@@ -137,7 +138,7 @@ class Timetable:
 
     def _read(self, name: Hashable, cells: Mapping[Hashable, Any]) -> np.ndarray:
         try:
-            seconds, are_dates = self.times.column(cells[name])
+            seconds, are_dates = self.times.column(cells[name], MISSING)
         except RowError as error:
             raise ValueError(f"row {self._rows + error.row + 1:,}, column {name!r}: {error}") from None
         if name == self._time:

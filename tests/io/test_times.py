@@ -81,6 +81,7 @@ def test_odd_spellings(text, options):
     [
         (["03/04/2025", "03/05/2025"], "day or its month first.*time_format="),
         (["03/14/2025", "03/15/2025", "15/03/2025"], "in the order mdy.*'15/03/2025'"),
+        (["25/03/10", "25/03/11"], "year first or last"),
         (["March 2025"], "whole date"),
         (["14 March"], "whole date"),
         (["10:30"], "whole date"),
@@ -228,3 +229,10 @@ def test_a_feature_of_dates_is_read_in_live_events_as_in_its_file():
     reader = ocmo.from_bytes(ocmo.to_bytes(ocmo.features.Reader.like(source.reading)))
     expected = {"born": datetime.datetime(1990, 4, 3)}
     assert next(iter(chunk.X.events())) == reader.transform_one({"born": "03/04/1990"}) == expected
+
+
+def test_a_label_time_may_be_blank_in_any_spelling():
+    content = b"at, known, p, y\n1, 2, .9, 1\n2, , .1, 0\n3, NULL, .1, 0\n"
+    chunks = ocmo.io.read_batches(io.BytesIO(content), "y")
+    timing = {"time": "at", "label_time": "known", "window": 5, "missing": False}
+    assert ocmo.evaluate.progressive(new_model(), chunks, **timing).n == 3
