@@ -4,10 +4,11 @@ import functools
 import numbers
 from collections.abc import Mapping
 from decimal import Decimal
-from typing import Any
+from typing import Any, ClassVar
 
 from ocmo.base import ConfusionMatrix
 from ocmo.base.confusion import ratio
+from ocmo.base.state import Names
 from ocmo.common.checks import Allowed, Setting, is_missing, number
 from ocmo.metrics import formulas
 from ocmo.metrics.base import Formula, checked_counts
@@ -42,7 +43,7 @@ class Cost(Formula):
     (5.0, 5.0, 950.0, 0.0)
     """
 
-    transient = ("features", "_table")
+    transient: ClassVar[Names] = ("features", "_table")
     code = formulas.COST
     _fmt = ",.6f"
     fp = _price(number(0, _LARGEST, ends="(]"))

@@ -46,6 +46,11 @@ def _is_blank(amount: Any) -> bool:
     return amount != amount if type(amount) is float else is_missing(amount)
 
 
+def _saving(chance: float, tp: float, fp: float, fn: float, tn: float) -> float:
+    """What an alert is expected to save, at these prices."""
+    return chance * (fn - tp) - (1 - chance) * (fp - tn)
+
+
 def _loss(probability: float, positive: bool) -> float:
     return -math.log(max(probability if positive else 1 - probability, _SUREST))
 
@@ -182,20 +187,22 @@ class Priced(Rule):
         return self.metric.prices(x)
 
     def worth(self, request: Request) -> float:
-        tp, fp, fn, tn = self._expected_prices(request.x)
-        chance = request.score if self._trusts(request.score) else self._mapped(request.score)
-        return chance * (fn - tp) - (1 - chance) * (fp - tn)
+        score = request.score
+        chance = score if self._trusts(score) else self._mapped(score)
+        return _saving(chance, *self._expected_prices(request.x))
 
     def propose(self, request: Request) -> Served:
         score = request.score
         tp, fp, fn, tn = self._expected_prices(request.x)
         threshold = min(max(ratio(fp - tn, fp - tn + fn - tp), 0.0), 1.0) if fn > tp else 1.0
-        if not self._trusts(score) and self._edges:
+        is_trusted = self._trusts(score)
+        if not is_trusted and self._edges:
             place = bisect.bisect_right(self._chances, threshold)
             threshold = self._edges[min(max(place, 1), len(self._edges)) - 1]
-        alert = self.worth(request) > 0
-        mapped = self._mapped(score) if self._edges else None
-        return decision(self, request, consistent(threshold, score, alert), alert, [mapped])
+        mapped = self._mapped(score)
+        alert = _saving(score if is_trusted else mapped, tp, fp, fn, tn) > 0
+        memo = [mapped if self._edges else None]
+        return decision(self, request, consistent(threshold, score, alert), alert, memo)
 
     def commit(self, request: Request, served: Served) -> None:
         self.threshold = served.threshold

@@ -212,9 +212,8 @@ class DiskQueue:
 
     def check(self, id: Hashable, content: Any) -> None:
         _rows.id_bytes(id)
-        content = (
-            dict(content.items()) if type(content) is not dict and hasattr(content, "items") else content
-        )
+        if type(content) is not dict and hasattr(content, "items"):
+            content = dict(content.items())
         is_flat = type(content) is dict and _PLAIN.issuperset(map(type, (*content, *content.values())))
         if not is_flat:
             _rows.dumps([content])

@@ -43,7 +43,7 @@ class Columns:
         """The numbers that have a column, in an array that the next call overwrites."""
         keys = self._numbers
         try:
-            self._packer.pack_into(self._read, 0, *map(event.get, keys, _MISSING))
+            self._packer.pack_into(self._read.data, 0, *map(event.get, keys, _MISSING))
         except struct.error:
             self._read[: len(keys)] = [_as_number(key, event.get(key)) for key in keys]
         return self._read
