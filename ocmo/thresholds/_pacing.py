@@ -88,7 +88,7 @@ class Forecast:
             self._past = _Past([periods[other] for other in numbers])
         today = periods.get(number, [])[:slot]
         self._values, weights = _more_of_the_same(today) if self._past is None else self._past.from_slot(slot)
-        self._ranks = weights.cumsum()
+        self._ranks: Any = weights.cumsum().data  # Whose items are plain floats, and quick to bisect.
         self.is_blind = self._past is None and not len(weights)
         profile = np.zeros(SLOTS) if self._past is None else self._past.profile
         fading = np.exp((np.arange(len(today)) - slot) / _LEVEL_MEMORY)
@@ -99,7 +99,7 @@ class Forecast:
 
     def cut(self, left: int, current: list[Any]) -> float:
         """`current` is the entry of this slot so far."""
-        rank = bisect.bisect_left(self._ranks.data, left)
+        rank = bisect.bisect_left(self._ranks, left)
         if rank == len(self._values):
             return -math.inf
         value = self._values.item(rank)
