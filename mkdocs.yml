@@ -19,6 +19,7 @@ nav:
       - reasons.md
       - many.md
       - river.md
+      - fitted.md
       - batch.md
   - Evaluating:
       - evaluate.md
@@ -34,6 +35,7 @@ nav:
       - operating.md
       - deploying.md
       - saving.md
+      - compiling.md
   - Measurements:
       - choosing.md
       - benchmarks.md
