@@ -47,13 +47,14 @@ def least(costs):
     return Cost(*map(min, zip(*costs, strict=True)))
 
 
-def against_vowpal_wabbit(folder):
+def against_vowpal_wabbit(folder, names=("a9a", "ijcnn1", "rcv1_small"), size=_SIZE):
     def row(name, ours, theirs):
         try:
-            repeated(datasets.read(folder, name).read(), ours, _SIZE)
+            repeated(datasets.read(folder, name).read(), ours, size)
         except datasets.NoData as missing:
             return name, missing
-        theirs.write_bytes(re.sub(rb"(?m)^\+?(\S+)", rb"\1 |", ours.read_bytes()))
+        with ours.open("rb") as lines, theirs.open("wb") as converted:
+            converted.writelines(re.sub(rb"^\+?(\S+)", rb"\1 |", line, count=1) for line in lines)
         vowpal = [sys.executable, "-c", _VOWPAL, "--data", theirs, "--loss_function", "logistic", "--quiet"]
         rounds = [(cost_of(*_EVALUATE, ours), cost_of(*vowpal)) for _ in range(3)]
         ocmo, peer = map(least, zip(*rounds, strict=True))
@@ -63,8 +64,14 @@ def against_vowpal_wabbit(folder):
     with tempfile.TemporaryDirectory() as scratch:
         paths = Path(scratch, "rows.libsvm"), Path(scratch, "rows.vw")
         header = ["rows of", "ocmo, s", "Vowpal Wabbit, s", "ocmo, CPU s", "Vowpal Wabbit, CPU s", "speed-up"]
-        rows = (row(name, *paths) for name in ("a9a", "ijcnn1", "rcv1_small"))
-        print_table(f"200 MB of text, start-up included, on {os.cpu_count()} cores", header, rows)
+        rows = (row(name, *paths) for name in names)
+        print_table(
+            f"{size // 10**6:,} MB of text, start-up included, on {os.cpu_count()} cores", header, rows
+        )
+
+
+def on_a_gigabyte(folder):
+    against_vowpal_wabbit(folder, ["rcv1_small"], 10**9)
 
 
 def memory(folder):
@@ -95,4 +102,4 @@ def memory(folder):
 
 
 if __name__ == "__main__":
-    run_parts(__doc__, {"vw": against_vowpal_wabbit, "memory": memory})
+    run_parts(__doc__, {"vw": against_vowpal_wabbit, "gigabyte": on_a_gigabyte, "memory": memory})
