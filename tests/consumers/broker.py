@@ -105,8 +105,9 @@ class Topic:
     def is_committed(self):
         """Whether the group has committed all that was sent."""
         try:
-            ends = [(at.offset, self._offsets.get_watermark_offsets(at, 30)) for at in self.committed()]
-        except KafkaException:  # A broker that has just started.
+            self._offsets.list_topics(self.name, 5)  # Or it would go on asking a leader that has died.
+            ends = [(at.offset, self._offsets.get_watermark_offsets(at, 5)) for at in self.committed()]
+        except KafkaException:  # A broker that has just started, or ended.
             return False
         return all(max(offset, low) == high for offset, (low, high) in ends)
 

@@ -9,6 +9,7 @@ import ocmo
 from ocmo.consumers import LabelJoiner, consume_kafka, load_kafka
 from ocmo.consumers.kafka.merged import _leader
 from tests.consumers import traffic
+from tests.consumers.broker import QUICK_FAILOVER
 from tests.consumers.test_kafka import SENT, assert_undisturbed, consuming, start, topic
 from tests.consumers.traffic import wait_until
 
@@ -51,8 +52,9 @@ def test_one_budget_covers_all_keys_and_idle_labels_stall_nothing(topic, tmp_pat
     assert 0 < sum(json.loads(decision)["label"] for decision in topic.output()) <= 5
     assert "budget applies" not in caplog.text
     assert models_of(topic)[""].lookup("199").y is True
-    with pytest.raises(ValueError, match="name a new --group"):
-        consume_kafka(traffic.joiner(), topic.broker, topic.name, group=topic.group, state_dir=tmp_path)
+    for options in {"state_dir": tmp_path}, {"labels_topic": topic.labels, "config": QUICK_FAILOVER}:
+        with pytest.raises(ValueError, match="name a new --group"):
+            consume_kafka(traffic.joiner(), topic.broker, topic.name, group=topic.group, **options)
 
 
 def test_mistakes_are_named(topic):

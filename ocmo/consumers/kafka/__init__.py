@@ -6,6 +6,7 @@ import contextlib
 import logging
 import os
 import threading
+import time
 from collections.abc import Mapping
 from typing import Any
 
@@ -34,6 +35,7 @@ __all__ = ["consume_kafka", "load_kafka"]
 logger = logging.getLogger("ocmo.consumers")
 
 _ATTEMPTS = 8  # In a row, without getting as far as a commit.
+_HEALTHY_SECONDS = 600  # An attempt that lasts so long counts as a commit does, since a standby makes none.
 # What else Quix takes has no meaning where one instance merges all partitions.
 _QUIX_WHEN_MERGED = {
     *("auto_create_topics", "auto_offset_reset", "consumer_extra_config", "producer_extra_config"),
@@ -185,10 +187,12 @@ def _run(job: Job) -> None:
     failures = 0
     while not job.stopping.is_set():
         n_commits = job.n_commits
+        began = time.monotonic()
         try:
             run(job)
         except (KafkaException, Interrupted) as error:
-            failures = 1 if job.n_commits > n_commits else failures + 1
+            was_healthy = job.n_commits > n_commits or time.monotonic() - began > _HEALTHY_SECONDS
+            failures = 1 if was_healthy else failures + 1
             if failures >= _ATTEMPTS:
                 last = causes_of(error)[-1]
                 raise ConnectionError(

@@ -42,10 +42,18 @@ class Leader:
         self._answerer = Answerer(job, self._producer)
         self._joiners = Joiners(job.service, lambda _: changelog, job.max_live, job.allow_pickle)
         self._has_one_model = job.service.one_model or job.service.shared
-        if self._has_one_model:
-            self._joiners.open(_OF_ONE_MODEL)  # Now, so that "ready" is true.
         self._saved_progress = changelog.get(_PROGRESS)
         progress = json.loads(self._saved_progress or "{}")
+        self._sharing = (
+            "--shared" if job.service.shared else "--one-model" if self._has_one_model else "neither"
+        )
+        if (before := progress.get("sharing", self._sharing)) != self._sharing:
+            raise ValueError(
+                f"of --one-model and --shared, the group {job.group!r} has run with {before}, so its models "
+                "or their pending events would be left behind: name a new --group"
+            )
+        if self._has_one_model:
+            self._joiners.open(_OF_ONE_MODEL)  # Now, so that "ready" is true.
         self._count = progress.get("count", 0)
         self._positions = {(topic, number): offset for topic, number, offset in progress.get("offsets", ())}
         self._merge = Merge[Arrival](job.service.template.window, progress.get("event_time", -math.inf))
@@ -106,6 +114,7 @@ class Leader:
     def commit(self) -> None:
         offsets = [[*partition, offset] for partition, offset in self._positions.items()]
         progress = {"count": self._count, "event_time": self._merge.event_time, "offsets": offsets}
+        progress["sharing"] = self._sharing
         if (text := json.dumps(progress, separators=(",", ":")).encode()) != self._saved_progress:
             self._deliver_decisions()
             self._joiners.save()
