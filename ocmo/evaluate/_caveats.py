@@ -47,10 +47,11 @@ def _of_unlabelled(reports: Sequence[Any]) -> str:
 def _of_champion(champion: Champion) -> Iterator[str]:
     column = repr(champion.column)
     if champion.kind == "re-tuned scores":
+        handicap = f" It had none yet for the first {champion.untrained:,} events, and so raised no alerts."
         yield (
             f"No threshold was given for the scores in {column}, so they got one that is re-tuned as labels "
-            "come, and no alerts until then. Give the real one with --champion-threshold (in Python "
-            "champion_threshold=)."
+            f"come.{handicap if champion.untrained else ''} Give the real one with --champion-threshold (in "
+            "Python champion_threshold=)."
         )
     elif not champion.alerts:
         yield f"The column {column} has no alert at all. Check that it is read as you mean it."

@@ -34,6 +34,7 @@ class ChampionColumn:
         self.threshold = _THRESHOLD.check("progressive: champion_threshold", threshold)
         self.has_scores = None if threshold is None else True
         self._positive = positive.strip().casefold() if isinstance(positive, str) else None
+        self.is_all_blank = True
         self._negative: str | None = None
         self._decimal = "."
 
@@ -44,7 +45,8 @@ class ChampionColumn:
             raise RowError(int(np.isinf(values).argmax()), "a score must be finite")
         is_blank = np.isnan(values)
         is_score = ~(is_blank | np.isin(values, (-1, 0, 1)))
-        if self.has_scores is None and not is_blank.all():
+        self.is_all_blank &= bool(is_blank.all())
+        if self.has_scores is None and not self.is_all_blank:
             self.has_scores = bool(is_score.any())
         if not self.has_scores and is_score.any():
             row = int(is_score.argmax())

@@ -85,6 +85,8 @@ def _draw_classes(figure: Any, reports: Sequence[ClassFigures]) -> list[tuple[An
     over_time.set_ylabel(f"{_short_name(first)} so far", **_TEXT)
     over_time.set_xlabel("events")
     by_class.set(xlabel="events of a class", ylabel="its F1", xscale="symlog")
+    by_class.xaxis.get_major_locator().set_params(subs=[1, 2, 5])
+    by_class.xaxis.set_major_formatter("{x:,g}")
     return [*lines, (fixed, f"{first.fixed_name}, on the scores of {printable(first.name)}")]
 
 
@@ -157,6 +159,7 @@ def _label(axes: dict[str, Any], report: Figures) -> None:
         if panel != "threshold":
             axes[panel].sharex(axes["threshold"])
             axes[panel].tick_params(labelbottom=False)
+    axes["alerts"].set_ylim(bottom=0)
     bottom = axes["threshold"].xaxis
     if _times(report).dtype.kind == "M":
         from matplotlib.dates import ConciseDateFormatter

@@ -253,6 +253,7 @@ class Recorder:
             confusion=ConfusionMatrix.of(*tally[:4]),
             alerts=int(tally[_ALERTS]),
             blank=int(groups.events[groups.scores == BLANK].sum()),
+            untrained=max(self._champion_cut.n_silent - self._run.skipped, 0) if is_retuned else 0,
             money=self._money_of(_CHAMPION),
             average_precision=average_precision(groups) if column.has_scores else None,
             top_of_day=self._champion_ranking.top.precisions(events_a_day) if column.has_scores else None,

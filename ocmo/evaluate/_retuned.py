@@ -25,10 +25,16 @@ class RetunedCut:
         self._next_search = _PERIOD
         self.threshold = 0.5
         self._is_silent = starts_silent or isinstance(metric, RecallAtPrecision)  # Until its first search.
+        self._silent_until = math.inf if self._is_silent else 0
         # An untrained model gives one score to all, which no one would tune on.
         self._opening_score = math.nan
         self._opening_run = 0
         self._left_out = 0
+
+    @property
+    def n_silent(self) -> int:
+        """How many events came before it had a threshold."""
+        return int(min(self._silent_until, self._served))
 
     def decide(self, scored: Scored) -> np.ndarray:
         """Its alerts on a chunk whose scores are known."""
@@ -51,6 +57,7 @@ class RetunedCut:
             if search.tp[-1] > 0 and search.fp[-1] > 0:
                 self.threshold = search.threshold(search.best)
                 self._is_silent = False
+                self._silent_until = min(self._silent_until, self._next_search)
             self._next_search += max(_PERIOD, int(_PERIOD_SHARE * self._next_search))
         thresholds[start:] = math.inf if self._is_silent else self.threshold
         self._known.add(*(column[taken:] for column in known))

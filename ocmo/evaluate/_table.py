@@ -39,6 +39,7 @@ def _columns(report: Figures, outcome: Outcome | Champion) -> list[tuple[str, st
     cells = outcome.confusion
     metric = report.metric
     days = len(report.daily["day"]) if report.daily else 0
+    alerts = outcome.alerts or cells.tp + cells.fp  # A report that an older release pickled has no count.
     rates = {"precision": cells.precision, "recall": cells.recall}
     if not isinstance(metric, Goal):
         first = printable(name_of(metric)), f"{outcome.value:,.4f}"
@@ -48,7 +49,7 @@ def _columns(report: Figures, outcome: Outcome | Champion) -> list[tuple[str, st
     return [
         first,
         *((name, f"{rate:.4f}") for name, rate in rates.items()),
-        *([("alerts a day", f"{outcome.alerts / days:,.1f}")] if days else []),
+        *([("alerts a day", f"{alerts / days:,.1f}")] if days else []),
         ("threshold", "" if outcome.threshold is None else short_number(outcome.threshold)),
         *zip(("tp", "fp", "fn", "tn"), map(count, cells), strict=True),
     ]
@@ -93,7 +94,7 @@ def _remarks(reports: Sequence[Figures]) -> list[str]:
     ]
     if (champion := reports[0].champion) and champion.average_precision is not None:
         precisions.append(f"{champion.average_precision:.4f} for the champion")
-    remarks = [f"Average precision: {', '.join(precisions)}."]
+    remarks = [f"Average precision: {', '.join(precisions)}."] if reports[0].average_precision else []
     for report in reports:
         name = f"{printable(report.name)}: " if len(reports) > 1 else ""
         if report.money:

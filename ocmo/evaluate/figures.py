@@ -47,6 +47,8 @@ class Champion:
         As in a `Report`. Decisions have no ranking, so for them the last two are None.
     blank
         The events for which it gave nothing, which count as no alert.
+    untrained
+        The events that came before there were labels to tune its cut on. They count as no alert too.
     difference
         The model's figure less the champion's, with its 95% interval: `value`, `low` and `high`.
     """
@@ -58,6 +60,7 @@ class Champion:
     confusion: ConfusionMatrix
     alerts: int
     blank: int
+    untrained: int
     money: dict[str, float] | None
     average_precision: float | None
     top_of_day: dict[str, list[float]] | None

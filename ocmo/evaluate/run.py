@@ -74,6 +74,8 @@ class Run:
             )
         if not self._n_counted:
             raise ValueError("the data is empty: there is nothing to evaluate")
+        if self.champion and self.champion.is_all_blank:
+            raise ValueError(f"no event has a value in the champion's column {self.champion.name!r}")
 
     def _champion_in(self, chunk: Chunk) -> np.ndarray | None:
         if self.champion is None:

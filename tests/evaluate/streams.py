@@ -91,6 +91,15 @@ def a_long_metric_name(n=4000):
     return progressive(on_scores(), payments(n).drop(columns="known"), metric, **TIMES, champion="old")
 
 
+def a_metric_name_in_one_word(n=500):
+    kind = type(
+        "AVeryLongName" * 12,
+        (ocmo.metrics.Metric,),
+        {"value": lambda self, tp, fp, fn, tn: tp / (tp + fp + fn)},
+    )
+    return progressive(on_scores(), payments(n)[["risk", "fraud"]], kind(), target="fraud")
+
+
 def a_goal(n=4000):
     frame = payments(n).drop(columns="known").assign(at=np.arange(n) * 600.0 + 1.7e9)
     return progressive(on_scores(metric="recall@precision=0.7"), frame, **TIMES, champion="blocked")
@@ -100,4 +109,13 @@ def one_event():
     return progressive(on_scores(), payments(1), **LATE, champion="blocked")
 
 
-REPORTS = [one_model, comparison, money_with_a_budget, many_classes, a_long_metric_name, a_goal, one_event]
+REPORTS = [
+    one_model,
+    comparison,
+    money_with_a_budget,
+    many_classes,
+    a_long_metric_name,
+    a_metric_name_in_one_word,
+    a_goal,
+    one_event,
+]

@@ -63,7 +63,15 @@ def test_scores_with_no_threshold_get_the_retuned_cut_of_the_labels_that_have_co
     options = {**LATE, "score_from": 500}
     report = progressive(on_scores(), FRAME.assign(old=FRAME["old"] * 1024), **options, champion="old")
     assert report.champion.confusion == progressive(on_scores("old"), FRAME, **options).retuned.confusion
-    assert "No threshold was given" in str(report)
+    assert report.champion.untrained == 0
+
+
+def test_a_cut_that_waits_long_for_labels_says_so():
+    report = progressive(
+        on_scores(), PLAIN.assign(old=FRAME["old"]), target="fraud", delay=1200, champion="old"
+    )
+    assert report.champion.untrained == 1500
+    assert "none yet for the first 1,500 events" in report.to_html()
 
 
 def test_the_column_is_no_feature():
@@ -116,6 +124,11 @@ def test_decisions_that_turn_into_scores_are_refused(monkeypatch):
     monkeypatch.setattr(chunks, "_ROWS_PER_CHUNK", 100)
     with pytest.raises(ValueError, match=r"row 151, .* began with decisions"):
         champion_of(FRAME["old"].mask(FRAME.index < 150, 0))
+
+
+def test_a_column_that_no_loose_event_has_is_an_error():
+    with pytest.raises(ValueError, match="no event has a value in the champion's column 'olf'"):
+        progressive(on_scores(), [({"risk": 0.1, "old": 1}, True)], champion="olf")
 
 
 def test_a_champion_needs_two_classes():

@@ -219,6 +219,10 @@ def test_the_verdict_knows_which_way_is_better(metric, ours, theirs, verdict):
     assert verdict in progressive(on_scores(ours, metric), frame, target="fraud", champion=theirs).to_html()
 
 
+def test_with_no_positive_there_is_no_verdict():
+    assert "nothing to judge by" in made(streams.one_event).to_html()
+
+
 def test_the_page_is_returned_and_written(tmp_path, capsys):
     report = made(streams.a_goal)
     assert report.to_html(path := tmp_path / "page.html") == path.read_text("utf-8") == report.to_html()

@@ -20,7 +20,7 @@ from ocmo.evaluate.figures import (
     ranked,
     sign_of,
 )
-from ocmo.metrics import AlertBudget, Goal
+from ocmo.metrics import AlertBudget, Goal, Metric
 from ocmo.metrics.names import name_of, within_budget
 
 
@@ -40,9 +40,15 @@ def result(reports: Sequence[Any]) -> list[str]:
     """Paragraphs about the best model. The first is the verdict."""
     report = leader(reports)
     is_many = isinstance(report, ClassFigures)
+    matrices = report.classes.values() if is_many else [report.confusion]
+    if not any(cells.tp + cells.fn for cells in matrices):
+        return [
+            f"No event has a {'label' if is_many else 'positive label'}, so there is nothing to judge by."
+        ]
     verdicts = []
     if not is_many and (champion := report.champion):
-        verdicts.append(_verdict(report, PRESENT, champion, champion.difference))
+        name = f"{PRESENT}'s scores with a re-tuned cut" if champion.kind == "re-tuned scores" else PRESENT
+        verdicts.append(_verdict(report, name, champion, champion.difference))
     if len(reports) > 1:
         second = ranked(reports)[1]
         name = second.name if len(reports) == 2 else f"the next best, {second.name}"
@@ -77,7 +83,7 @@ def _verdict(report: Any, name: str, rival: Any, difference: Difference) -> tupl
         verdict = (
             f"{report.name} did {side} than {name}: {figures}."
             if is_clear
-            else f"There is no clear difference between {report.name} and {name}: {figures}."
+            else f"{report.name} shows no clear difference from {name}: {figures}."
         )
     is_met, is_met_by_rival = meets_goal(metric, report), meets_goal(metric, rival)
     if is_met != is_met_by_rival:  # Any figure is easy without the limit, so that comes first.
@@ -104,31 +110,43 @@ def _of_alerts(report: Figures) -> Iterator[str]:
         if champion and champion.money:
             text += f", and {_less(champion.money['spent'] - spent)} than with {PRESENT}"
         yield f"{text}."
-    if isinstance(goal := within_budget(report.metric), Goal):
-        limit = goal.parameters[0]
-        cells = report.confusion
-        rates = {"precision": cells.precision, "recall": cells.recall, "false positive rate": cells.fpr}
+    metric = report.metric
+    if isinstance(goal := within_budget(metric), Goal):
+        yield _of_goal(report, goal)
+    if isinstance(metric, AlertBudget):
+        if metric.per == DAY and report.daily:
+            yield _of_budget(metric, report.daily)
+    elif not (champion or report.differences):
+        retuned, fixed = (_of_cut(metric, cut) for cut in (report.retuned, report.fixed))
         yield (
-            f"Its {goal.rate_name} was {percent(rates.get(goal.rate_name, cells.alert_rate))}, so it "
-            f"{'kept to' if meets_goal(goal, report) else 'missed'} the goal's limit of {percent(limit)}."
-        )
-    if isinstance(budget := report.metric, AlertBudget):
-        if budget.per == DAY and report.daily:
-            text = f"The budget was {counted(budget.n, 'alert')} a day, and its busiest day had "
-            text += f"{max(report.daily['alerts']):,}"
-            yield text + (
-                f"; that of {PRESENT} had {max(report.daily['champion_alerts']):,}." if champion else "."
-            )
-    elif report.retuned and not (champion or report.differences):
-        retuned, fixed = (
-            figure_of(merit_of(report.metric, cut))
-            + " while missing the goal" * (not meets_goal(budget, cut))
-            for cut in (report.retuned, report.fixed)
-        )
-        yield (
-            f"On the same scores, a threshold that is re-tuned now and then, as by a scheduled job, gives "
+            "On the same scores, a threshold that is re-tuned now and then, as by a scheduled job, gives "
             f"{retuned}, and one that is fixed at 0.5 gives {fixed}."
         )
+
+
+def _of_goal(report: Figures, goal: Goal) -> str:
+    cells = report.confusion
+    rates = {"precision": cells.precision, "recall": cells.recall, "false positive rate": cells.fpr}
+    rate = rates.get(goal.rate_name, cells.alert_rate)
+    outcome = "kept to" if meets_goal(goal, report) else "missed"
+    return (
+        f"The {goal.rate_name} of {report.name} was {percent(rate)}, so it {outcome} the goal's limit of "
+        f"{percent(goal.parameters[0])}."
+    )
+
+
+def _of_budget(budget: AlertBudget, daily: dict[str, list[Any]]) -> str:
+    text = (
+        f"The budget was {counted(budget.n, 'alert')} a day. The most on any day was {max(daily['alerts']):,}"
+    )
+    if "champion_alerts" in daily:
+        text += f", and for {PRESENT} {max(daily['champion_alerts']):,}"
+    return f"{text}."
+
+
+def _of_cut(metric: Metric, cut: Any) -> str:
+    value = figure_of(merit_of(metric, cut))
+    return value if meets_goal(metric, cut) else f"{value} while missing the goal"
 
 
 def _less(saved: float) -> str:

@@ -25,7 +25,7 @@ def money(amount: float) -> str:
 
 
 def percent(share: float) -> str:
-    return f"{100 * share:.2g}%" if 0.00001 <= share < 0.01 else f"{share:.1%}"
+    return f"{100 * share:#.2g}%" if 0.00001 <= share < 0.01 else f"{share:.1%}"
 
 
 def counted(number: int, noun: str) -> str:
