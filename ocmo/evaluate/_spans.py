@@ -63,7 +63,7 @@ class Spans:
         self._blocks = np.diff(totals[lasts], axis=0, prepend=0)
         # Kish's effective number: if a few blocks hold most of the evidence, there are as good as only those.
         shares = np.diff(evidence[lasts], prepend=0) / (evidence[-1] or 1)
-        self._n_effective = float(ratio(1.0, shares @ shares))
+        self._n_effective = ratio(1.0, float(shares @ shares))
 
     @functools.cached_property
     def _resampled(self) -> np.ndarray:

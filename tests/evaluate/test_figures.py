@@ -249,7 +249,7 @@ def test_memory_is_bounded_with_times_and_a_champion():
 
     def peak(days):
         shifts = (pd.Timedelta(days=day) for day in range(days))
-        parts = ((frame.assign(at=frame["at"] + by, known=frame["at"] + by), y) for by in shifts)
+        parts = ((frame.assign(at=frame["at"] + by, known=frame["known"] + by), y) for by in shifts)
         tracemalloc.start()
         progressive(at_a_fixed_cut(), parts, time="at", label_time="known", champion="old")
         _, most = tracemalloc.get_traced_memory()
