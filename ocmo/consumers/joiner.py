@@ -412,8 +412,9 @@ class LabelJoiner(Stateful):
     def _checked(self, id: Hashable, at: Any) -> tuple[float, str]:
         if type(id) not in (str, int) and (id is None or not HASHABLE.contains(id) or id != id):
             raise ValueError(f"an id must be hashable, and neither None nor NaN, got {id!r}")
-        if type(at) is float and abs(at) < _TAKEN_AS_IS and self._times and self._time_kind == NUMBER:
-            return at, NUMBER  # The usual case, without slower checks.
+        is_small = (type(at) is float or type(at) is int) and abs(at) < _TAKEN_AS_IS
+        if is_small and self._times and self._time_kind == NUMBER:
+            return float(at), NUMBER  # The usual case, without slower checks.
         now, kind = read_time(at) if self._is_given_seconds else self._read_time(at)
         if kind != self._time_kind and self._time_kind:
             raise ValueError(f"the time {at!r} is {kind}, but each time so far was {self._time_kind}")
