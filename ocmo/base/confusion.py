@@ -1,7 +1,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from river.metrics.base import ClassificationMetric
@@ -9,7 +9,7 @@ from river.metrics.base import ClassificationMetric
 from ocmo._kernels import step
 from ocmo._kernels.records import checked_array
 from ocmo.base.labels import Labels
-from ocmo.base.state import Stateful
+from ocmo.base.state import Names, Stateful
 from ocmo.common.checks import HASHABLE, POSITIVE, Setting, check_weight, optional
 
 
@@ -32,7 +32,7 @@ class _NoneUntilSet(Setting[Any]):
 class Counting(Stateful, ClassificationMetric):
     """What the matrix and the metrics share: reading a label and a prediction into a matrix."""
 
-    transient = ("labels", "cm", "_cells")
+    transient: ClassVar[Names] = ("labels", "cm", "_cells")
     cm: ConfusionMatrix
     pos_val = _NoneUntilSet(HASHABLE, mutable=False)
     labels = Labels(None, "pos_val")
