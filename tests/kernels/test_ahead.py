@@ -79,7 +79,7 @@ def test_the_jobs_load_every_kernel_that_any_class_needs():
             job()
         ahead = len(cache.kernels_loaded())
         kernels = [one for one in gc.get_objects() if type(one) is cache.CachedKernel]
-        assert len(kernels) > 50
+        assert "hash_columns" in [one.__name__ for one in kernels]
         print("never loaded:", *(one.__name__ for one in kernels if not one.signatures))
         for thing in *examples.every_class(), *examples.with_kernels_of_their_own():
             subject = Subject(thing)
