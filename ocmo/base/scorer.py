@@ -117,7 +117,7 @@ class Scorer(Stateful, base.MiniBatchClassifier):
 
     def contributions(self, x: Any, memo: Any) -> tuple[float, dict[Hashable, float]]:
         """A typical event's log odds, and what each feature adds. `memo` is None or from `serve`."""
-        raise NoReasons(f"{self} cannot give reasons: Logistic, Network and Boosted can")
+        raise NoReasons(f"{self} cannot give reasons: Logistic, Network, Boosted and a Fitted booster can")
 
     def history_figures(self, x: Any, memo: Any) -> dict[str, float]:
         """The values of those `contributions` that come from history, as counts, days or multiples."""

@@ -111,6 +111,24 @@ def test_a_commit_of_boosted_costs_its_messages_and_gives_the_same_model():
     assert state_of(loaded.model) == state_of(consumer.stored.joiner.model)
 
 
+def test_a_standby_follows_the_journals_and_loads_only_each_snapshot(monkeypatch):
+    leader = Consumer(scored_by_p(30), log := Log())
+    standby = Joiners(Service(scored_by_p(30), None, None), lambda _: log, 10, False)
+    loads, load, snapshots = [], Stored.load, set()
+    monkeypatch.setattr(Stored, "load", lambda *arguments: loads.append(1) or load(*arguments))
+    monkeypatch.setattr(_journal, "MOST_MESSAGES", 12)
+    for at in range(50):
+        leader.take(at, at, {"p": at * 0.618 % 1}, at % 3 == 0 or None)
+        list(leader.commit())
+        snapshots.add(leader.stored.spans[-1])
+        if at % 2:
+            standby.follow(PLACE)
+    successor = standby.open(PLACE)
+    assert len(loads) == len(snapshots) == 4
+    assert (successor.journal_ends, successor.offset) == (leader.stored.journal_ends, leader.stored.offset)
+    assert state(successor.joiner) == state(leader.stored.joiner)
+
+
 def test_the_heap_holds_few_of_the_pending_events_and_the_log_no_old_journals(monkeypatch):
     monkeypatch.setattr(_joiners, "MOST_IN_HEAP", 100)
     consumer = Consumer(scored_by_p(300), log := Log())

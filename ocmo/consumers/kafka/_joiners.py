@@ -39,6 +39,7 @@ class Joiners:
         self._max_live = max_live
         self._allow_pickle = allow_pickle
         self._live: OrderedDict[Place, Stored] = OrderedDict()
+        self._followed: dict[Place, Stored] = {}
         self._database: Database | None = None  # Temporary: the changelog is what lasts.
         self._numbers = itertools.count()
         self._n_unchecked = 0
@@ -55,15 +56,26 @@ class Joiners:
         while len(self._live) >= self._max_live:
             oldest = next(iter(self._live))
             self._save(oldest)
-            self._drop(oldest)
+            _free_disk(self._live.pop(oldest))
         self._live[place] = stored
         return stored
 
+    def follow(self, place: Place) -> None:
+        """Keep a joiner as another instance has last saved it, so that it opens at once."""
+        if stored := self._as_saved(place):
+            self._followed[place] = stored
+
+    def _as_saved(self, place: Place) -> Stored | None:
+        get = self._store_of(place.partition).get
+        if followed := self._followed.pop(place, None):
+            if followed.catch_up(get, place.key, self._allow_pickle):
+                return followed
+            _free_disk(followed)
+        return Stored.load(get, place.key, self._allow_pickle, self._room_for)
+
     def _loaded(self, place: Place) -> Stored:
         starts = self._service.starts
-        stored = Stored.load(
-            self._store_of(place.partition).get, place.key, self._allow_pickle, self._room_for
-        )
+        stored = self._as_saved(place)
         if stored is None:
             stored = Stored.new(starts.new_joiner(place.key))
         else:
@@ -104,7 +116,7 @@ class Joiners:
 
     def keep_only(self, partitions: Container[int]) -> None:
         for place in [place for place in self._live if place.partition not in partitions]:
-            self._drop(place)
+            _free_disk(self._live.pop(place))
         if metrics := self._service.metrics:
             figures = metrics.figures.items()
             metrics.figures = {
@@ -113,11 +125,12 @@ class Joiners:
                 if isinstance(place, Place) and place.partition in partitions
             }
 
-    def _drop(self, place: Place) -> None:
-        queues = self._live.pop(place).joiner._ledger.queues
-        if isinstance(queues, OnDisk):
-            for name in QUEUES:
-                getattr(queues, name).clear()
+
+def _free_disk(stored: Stored) -> None:
+    queues = stored.joiner._ledger.queues
+    if isinstance(queues, OnDisk):
+        for name in QUEUES:
+            getattr(queues, name).clear()
 
 
 def _n_in_heap(ledger: Ledger) -> int:

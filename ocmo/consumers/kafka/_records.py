@@ -132,15 +132,28 @@ class Stored:
             return _read(get, kind, key, allow_pickle)
 
         first, last, count = _SPAN.unpack_from(head, _HEAD.size)
-        stored = cls(read(_kind(_MODEL, (first, last))), offset, offset)
+        stored = cls(read(_kind(_MODEL, (first, last))), last, last)
         stored._fill_queues(read, key, (first, last), count, queues_for)
-        journals = []
-        while offset > last:
-            stored.journal_ends.append(offset)
-            journals.append(read(_journal_kind(offset)))
-            offset = journals[-1]["after"]
-        replay(stored.joiner, [run for journal in reversed(journals) for run in journal["runs"]])
+        stored.catch_up(get, key, allow_pickle)
         return stored
+
+    def catch_up(self, get: Get, key: str, allow_pickle: bool) -> bool:
+        """Replay the journals that the store has gained. False if it has gone on to another snapshot."""
+        head = get(_name("", 0, key))
+        if head is None or not self.spans or head[_HEAD.size :] != self._snapshot_in_head():
+            return False
+        offset, _ = _HEAD.unpack_from(head)
+        journals = {}
+        while offset > self.offset:
+            journals[offset] = _read(get, _journal_kind(offset), key, allow_pickle)
+            offset = journals[offset]["after"]
+        replay(self.joiner, [run for journal in reversed(journals.values()) for run in journal["runs"]])
+        self.journal_ends += reversed(journals)
+        self.offset = self.saved_offset = max(journals, default=self.offset)
+        return True
+
+    def _snapshot_in_head(self) -> bytes:
+        return _SPAN.pack(*self.spans[-1], len(self.spans))
 
     def _fill_queues(
         self,
@@ -177,8 +190,7 @@ class Stored:
             self.journal_ends.append(self.offset)
         else:
             unused = self._write_snapshot(store, key)
-        head = _HEAD.pack(self.offset, 0) + _SPAN.pack(*self.spans[-1], len(self.spans))
-        store.put_last(_name("", 0, key), head)
+        store.put_last(_name("", 0, key), _HEAD.pack(self.offset, 0) + self._snapshot_in_head())
         for kind, first_piece in unused:
             _delete(store, kind, key, first_piece)
         self.saved_offset = self.offset

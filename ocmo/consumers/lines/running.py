@@ -171,8 +171,9 @@ class _Reader:
         while True:
             self._read_labels()
             lines = self._merge.take(sys.maxsize, events_have_stopped=events_have_stopped)
-            for line in lines:
-                self._take(line)
+            with self._service.backlog():
+                for line in lines:
+                    self._take(line)
             if not self._labels.source.is_awaited:
                 break
         if events_have_stopped and (trouble := self._merge.trouble()):

@@ -8,18 +8,21 @@ from __future__ import annotations
 
 import contextlib
 import logging
+import time
 from typing import Any
 
 from confluent_kafka import Consumer, KafkaException, TopicPartition
 
 from ocmo.consumers.kafka._client import Interrupted
 from ocmo.consumers.kafka._job import Job
+from ocmo.consumers.kafka._joiners import Joiners
 from ocmo.consumers.kafka.merged._changelog import Changelog
-from ocmo.consumers.kafka.merged._leader import Leader
+from ocmo.consumers.kafka.merged._leader import OF_ONE_MODEL, Leader
 
 logger = logging.getLogger("ocmo.consumers")
 
 _POLL_SECONDS = 0.05
+_MOST_SHARE_OF_TIME = 0.5  # That a standby spends on loading the leader's model.
 _MEMBER_DEFAULTS = {
     "session.timeout.ms": 10_000,  # How long a leader that has died is waited for.
     "heartbeat.interval.ms": 1000,
@@ -33,10 +36,11 @@ def run(job: Job) -> None:
         changelog = resources.enter_context(contextlib.closing(Changelog(job)))
         changelog.catch_up()  # Before it joins, so that no member leads that is not ready to.
         member = resources.enter_context(contextlib.closing(_Member(job)))
-        if not _stand_by(job, member, changelog):
+        joiners = Joiners(job.service, lambda _: changelog, job.max_live, job.allow_pickle)
+        if not _stand_by(job, member, changelog, joiners):
             return
         changelog.take_over()
-        leader = resources.enter_context(contextlib.closing(Leader(job, changelog, member.report)))
+        leader = resources.enter_context(contextlib.closing(Leader(job, changelog, joiners, member.report)))
         job.say_ready()
         while not job.stopping.is_set():
             member.poll(0)
@@ -44,11 +48,17 @@ def run(job: Job) -> None:
         leader.commit()
 
 
-def _stand_by(job: Job, member: _Member, changelog: Changelog) -> bool:
+def _stand_by(job: Job, member: _Member, changelog: Changelog, joiners: Joiners) -> bool:
     """Keep up with the leader's state. Returns whether this instance is to lead."""
     has_said = False
+    is_behind = True
+    next_load = 0.0
     while not (job.stopping.is_set() or member.leads):
-        changelog.follow()
+        is_behind |= changelog.follow()
+        if is_behind and (began := time.monotonic()) >= next_load:
+            joiners.follow(OF_ONE_MODEL)
+            is_behind = False
+            next_load = began + (time.monotonic() - began) / _MOST_SHARE_OF_TIME
         member.poll(_POLL_SECONDS)
         if member.has_joined and not (member.leads or has_said):
             logger.info("ready: standing by, while another instance of the group %r leads", job.group)

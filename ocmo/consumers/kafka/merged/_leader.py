@@ -22,7 +22,7 @@ from ocmo.consumers.kafka.merged._changelog import Changelog
 from ocmo.consumers.kafka.merged._inputs import Arrival, Inputs
 
 _PROGRESS = b"progress"  # The record that says how far the inputs have been read.
-_OF_ONE_MODEL = Place(0, "")
+OF_ONE_MODEL = Place(0, "")
 _BATCH = 2000  # Few enough that commits and a request to stop are not held up.
 _POLL_SECONDS = 0.1
 
@@ -31,7 +31,7 @@ class Leader:
     """`report` is told the positions that have been committed."""
 
     def __init__(
-        self, job: Job, changelog: Changelog, report: Callable[[list[TopicPartition]], None]
+        self, job: Job, changelog: Changelog, joiners: Joiners, report: Callable[[list[TopicPartition]], None]
     ) -> None:
         self._job = job
         self._service = job.service
@@ -40,7 +40,7 @@ class Leader:
         self._failures: list[KafkaError] = []
         self._producer = changelog.producer if job.is_exactly_once else self._plain_producer()
         self._answerer = Answerer(job, self._producer)
-        self._joiners = Joiners(job.service, lambda _: changelog, job.max_live, job.allow_pickle)
+        self._joiners = joiners
         self._has_one_model = job.service.one_model or job.service.shared
         self._saved_progress = changelog.get(_PROGRESS)
         progress = json.loads(self._saved_progress or "{}")
@@ -53,7 +53,7 @@ class Leader:
                 "or their pending events would be left behind: name a new --group"
             )
         if self._has_one_model:
-            self._joiners.open(_OF_ONE_MODEL)  # Now, so that "ready" is true.
+            self._joiners.open(OF_ONE_MODEL)  # Now, so that "ready" is true.
         self._count = progress.get("count", 0)
         self._positions = {(topic, number): offset for topic, number, offset in progress.get("offsets", ())}
         self._merge = Merge[Arrival](job.service.template.window, progress.get("event_time", -math.inf))
@@ -98,7 +98,7 @@ class Leader:
             self._count += 1
             self._positions[record.topic, record.partition] = record.offset + 1
             if isinstance(message, Message):
-                place = _OF_ONE_MODEL if self._has_one_model else Place(0, message.key or "")
+                place = OF_ONE_MODEL if self._has_one_model else Place(0, message.key or "")
                 groups[place].append((message, record))
             else:
                 self._answerer.reject(record, message)
