@@ -134,7 +134,7 @@ class Inputs:
 
     def for_batch(self, batch: Batch) -> Layout:
         if isinstance(batch, Dense | Sparse):
-            return self.for_keys([batch.values.shape[1] - 1 if isinstance(batch, Dense) else batch.width - 1])
+            return self.for_keys([batch.given.shape[1] - 1 if isinstance(batch, Dense) else batch.width - 1])
         if not isinstance(batch, Frame):
             return self.layout or self.for_keys(dict.fromkeys(key for x in batch.events() for key in x))
         if self._goes_by_position(batch.names):

@@ -98,7 +98,7 @@ class Layout:
 
     def of_batch(self, batch: Batch) -> Any:
         if isinstance(batch, Dense):
-            return self._of_array(batch.values)
+            return self._of_array(batch.given)
         if isinstance(batch, Sparse):
             copy = batch.take(np.arange(len(batch))).as_csr(max(batch.width, len(self.keys)))
             return self._of_matrix(_csr(copy))
