@@ -16,8 +16,9 @@ _TOOLKIT = b"ocmo._kernels"
 _USE_OF_TOOLKIT = re.compile(rb"ocmo\._kernels(?!\.(ahead|cache|folders) import)")
 
 # The package imports itself by absolute names. Parsing its files would slow every start many times more.
-_FROM_IMPORT = re.compile(rb"from (ocmo[\w.]*) import (\([^)]*\)|.*)")
-_PLAIN_IMPORT = re.compile(rb"import (ocmo[\w.]*)")
+# An example in a docstring imports nothing.
+_FROM_IMPORT = re.compile(rb"from (?<!>>> from )(ocmo[\w.]*) import (\([^)]*\)|.*)")
+_PLAIN_IMPORT = re.compile(rb"import (?<!>>> import )(ocmo[\w.]*)")
 _COMMENT_OR_ALIAS = re.compile(rb"#.*|\bas \w+")
 _NAME = re.compile(rb"\w+")
 

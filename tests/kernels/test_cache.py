@@ -27,6 +27,7 @@ def is_changed_by_editing(package, file):
         ("_kernels/steps.py", True),
         ("cli/predict.py", False),
         ("cli/compile.py", False),
+        ("checks/_parts.py", False),
     ],
 )
 def test_only_edits_that_can_reach_a_kernel_change_the_digest(tmp_path, file, matters):
