@@ -22,15 +22,13 @@ from ocmo.base.stage import Stage
 from ocmo.base.steps import SERVE, TELL_HISTORY
 from ocmo.common.times import DAY
 from ocmo.features._entities import ENTITY, FIGURES, LOOK, STATE, advance_many, advance_one
-from ocmo.features.calendar import calendar_features, name_of
+from ocmo.features.calendar import calendar_features, hour_and_weekday, name_of
 
 ENTITIES = 2**18
 _NUMBERS = frozenset([float, int, bool, type(None), np.float64, np.float32, np.int64, np.int32])
 _PLAIN = _NUMBERS | {str}
 _FIGURE_BYTES = 4
-_HOUR_SECONDS = 3600.0
 _HOUR, _WEEKDAY = calendar_features(0.0, {})
-_FIRST_WEEKDAY = calendar_features(0.0, {})[_WEEKDAY]
 
 
 class Reading(NamedTuple):
@@ -101,12 +99,6 @@ def _layout(*keys: Hashable) -> tuple[tuple[tuple[int, Hashable, int], ...], tup
     return hashes, tuple(name for key in ordered for name in _about(key)[1])
 
 
-def _hour_and_weekday(at: float) -> tuple[float, float]:
-    """`calendar_features` of one time, in a tenth of the time."""
-    days, seconds = divmod(at, DAY)
-    return seconds / _HOUR_SECONDS, (days + _FIRST_WEEKDAY) % 7
-
-
 def _take_moments(x: Mapping[Any, Any], event: dict[Any, Any]) -> dict[Hashable, Moment]:
     """The datetimes of `x`, which are taken out of its copy `event`."""
     moments = {}
@@ -164,7 +156,7 @@ class History(Stage):
         if not kinds <= _PLAIN:
             event.update(calendar_features(at, _take_moments(x, event)))
         elif at is not None:
-            event[_HOUR], event[_WEEKDAY] = _hour_and_weekday(at)
+            event[_HOUR], event[_WEEKDAY] = hour_and_weekday(at)
         keys = [key for key, value in x.items() if isinstance(value, str)]
         if not keys:
             return event, None, ()
