@@ -72,6 +72,8 @@ def inputs_of(model: base.Estimator) -> tuple[Hashable, ...]:
         return ()
     if model.columns:
         return tuple(model.columns)
+    if named := model.features_learned()[1]:
+        return tuple(name for name, _ in named)
     numbered = range(getattr(model.model, "n_features_in_", 0))
     return tuple(getattr(model.model, "feature_names_in_", numbered))
 

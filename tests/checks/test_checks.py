@@ -3,6 +3,7 @@
 import copy
 import math
 
+import lightgbm
 import pytest
 from river import linear_model
 from sklearn.linear_model import LogisticRegression
@@ -196,6 +197,12 @@ class AlertsAbroad(FalseAlarmCap):
         return served
 
 
+def named_booster():
+    X, y = linear_rows(2000)
+    rows = lightgbm.Dataset(X, y, feature_name=[f"column{place}" for place in range(X.shape[1])])
+    return cpe.Fitted(lightgbm.train({"objective": "binary", "verbose": -1, "num_leaves": 4}, rows, 40))
+
+
 SOUND = {
     "a model": Centroids,
     "a wrapper": lambda: Squared(cpe.Logistic()),
@@ -206,6 +213,7 @@ SOUND = {
     "labels of its own": lambda: ocmo.ThresholdClassifier(pos_label="fraud"),
     "a score in an array": lambda: cpe.Precomputed(7),
     "a fitted model": lambda: cpe.Fitted(LogisticRegression().fit(*linear_rows(200))),
+    "a booster that knows its columns": named_booster,
     "a budget of a short period": lambda: ocmo.metrics.AlertBudget(3, per="1m"),
 }
 
