@@ -3,14 +3,11 @@ import re
 import subprocess
 import sys
 
-import pytest
-
 import ocmo
 from ocmo.cli import main
 from ocmo.cli._payments import WINDOW, made_up_payments, write_csv
 
 
-@pytest.mark.slow
 def test_the_demo_shows_a_gain_and_writes_its_page(capsys, tmp_path):
     assert main(["demo", "--output", str(tmp_path / "new")]) == 0
     printed = capsys.readouterr().out

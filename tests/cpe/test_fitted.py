@@ -1,5 +1,7 @@
 """A scorer that was trained elsewhere, and swapping it for another."""
 
+import functools
+
 import lightgbm
 import numpy as np
 import pandas as pd
@@ -75,27 +77,41 @@ def test_a_function_of_an_event_or_of_all_rows():
         cpe.Fitted(linear_model.LogisticRegression())
 
 
+P, LABELS = calibrated_scores(14_000)
+SWAPPED_AT = 10_000
+
+
+def alerts_among(rows, joiner, new_scores):
+    count = 0
+    for at in rows:
+        event = {"old": float(P[at]), "new": float(new_scores[at]), "amount": 4}
+        count += joiner.decide(at, event, at).label
+        joiner.label(at, bool(LABELS[at]), at)
+    return count
+
+
+@functools.cache
+def without_a_swap(metric):
+    """The joiner as it is where the swap would come, and its alerts from there on."""
+    joiner = LabelJoiner(ocmo.ThresholdClassifier(cpe.Precomputed("old"), metric), 500)
+    alerts_among(range(SWAPPED_AT), joiner, P)
+    return ocmo.to_bytes(joiner), alerts_among(range(SWAPPED_AT, len(P)), joiner, P)
+
+
 @pytest.mark.parametrize(
     "metric", ["f1", "recall@precision=0.3", "f1+alerts=900/5000", "cost@fp=1,fn=amount"]
 )
 @pytest.mark.parametrize("distort", [lambda p: 1000 * p, logit], ids=["times 1,000", "logits"])
 @pytest.mark.parametrize("warming", ["y", "old_scores"])
 def test_a_warmed_swap_keeps_the_alerts_although_old_decisions_are_pending(metric, distort, warming):
-    p, y = calibrated_scores(14_000)
-
-    def alerts(swaps):
-        joiner, count = LabelJoiner(ocmo.ThresholdClassifier(cpe.Precomputed("old"), metric), 500), 0
-        for at, (old, new) in enumerate(zip(p.tolist(), distort(p).tolist(), strict=True)):
-            if swaps and at == 10_000:
-                given = {warming: (y if warming == "y" else p)[3000:9500]}
-                joiner.model.swap(cpe.Precomputed("new"), distort(p[3000:9500]), **given)
-                joiner = ocmo.from_bytes(ocmo.to_bytes(joiner))
-            count += joiner.decide(at, {"old": old, "new": new, "amount": 4}, at).label and at >= 10_000
-            joiner.label(at, bool(y[at]), at)
-        assert joiner.model.confusion.total == pytest.approx(14_000 - 501)
-        return count
-
-    assert alerts(True) == pytest.approx(alerts(False), rel=0.25 if warming == "y" else 0.02)
+    saved, usual_alerts = without_a_swap(metric)
+    joiner, scores = ocmo.from_bytes(saved), distort(P)
+    given = {warming: (LABELS if warming == "y" else P)[3000:9500]}
+    joiner.model.swap(cpe.Precomputed("new"), scores[3000:9500], **given)
+    joiner = ocmo.from_bytes(ocmo.to_bytes(joiner))
+    alerts = alerts_among(range(SWAPPED_AT, len(P)), joiner, scores)
+    assert joiner.model.confusion.total == pytest.approx(len(P) - 501)
+    assert alerts == pytest.approx(usual_alerts, rel=0.25 if warming == "y" else 0.02)
 
 
 def test_a_refused_swap_changes_nothing():
