@@ -156,7 +156,7 @@ def test_sasl_over_tls(topic, tmp_path, monkeypatch, one_model):
 def test_a_standby_takes_over_in_a_transaction_and_each_decision_is_seen_once(topic, start, tmp_path, fate):
     options = ["--one-model", f"--labels-topic={topic.labels}", "--exactly-once"]
     topic.send_apart(IN_ORDER)
-    victim = start("a", *options, "--checkpoint-every=600")
+    victim = start("a", *options, checkpoint_every=600)
     uncommitted = {"bootstrap.servers": topic.broker, "isolation.level": "read_uncommitted", **QUIET}
     with contextlib.closing(
         LogReader(uncommitted, "reader", f"{topic.name}-decisions", range(PARTITIONS))
@@ -241,7 +241,7 @@ def test_a_broker_restart(topic, start, options):
 @pytest.mark.parametrize("fate", [signal.SIGKILL, signal.SIGSTOP], ids=["killed", "frozen"])
 def test_each_decision_is_seen_once_when_an_instance_stops_in_a_transaction(topic, start, fate):
     topic.send(SENT[:800])
-    victim = start("a", *EXACTLY_ONCE, "--checkpoint-every=6")
+    victim = start("a", *EXACTLY_ONCE, checkpoint_every=6)
     uncommitted = {"bootstrap.servers": topic.broker, "isolation.level": "read_uncommitted", **QUIET}
     with contextlib.closing(
         LogReader(uncommitted, "reader", f"{topic.name}-decisions", range(PARTITIONS))
@@ -268,7 +268,7 @@ def test_a_state_over_the_brokers_limit_on_a_record(topic, tmp_path):
 
 def test_the_example_in_the_manual_gives_decisions_and_metrics(topic, start):
     (port,) = free_ports(1)
-    start("a", "--window=60", f"--metrics-port={port}", "--control")
+    start("a", f"--metrics-port={port}", "--control", window=60)
     command = [sys.executable, "-m", "scripts.payments", f"--broker={topic.broker}", f"--topic={topic.name}"]
     assert len(subprocess.check_output(command, cwd=Path(__file__).parents[2]).splitlines()) == 5
     assert traffic.scraped(port)["ocmo_recent_precision"] > 0.1

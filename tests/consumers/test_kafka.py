@@ -33,12 +33,13 @@ def topic():
 def start(topic, tmp_path):
     processes = []
 
-    def start(name, *options):
-        command = [sys.executable, "-m", "ocmo", "consume", *traffic.OPTIONS, "--broker", topic.broker]
+    def start(name, *options, window=traffic.WINDOW, checkpoint_every=1):
+        command = [sys.executable, "-m", "ocmo", "consume", "--broker", topic.broker]
+        command += [f"--window={window}", "--missing=false", f"--checkpoint-every={checkpoint_every}"]
         command += ["--topic", topic.name, "--group", topic.group, "--state-dir", tmp_path / name]
         command += [f"--config={name}={value}" for name, value in QUICK_FAILOVER.items()]
         with open(tmp_path / f"{name}.log", "a") as log:
-            processes.append(subprocess.Popen([*command, "--checkpoint-every=1", *options], stderr=log))
+            processes.append(subprocess.Popen([*command, *options], stderr=log))
         return processes[-1]
 
     yield start
@@ -98,7 +99,7 @@ def test_one_of_two_instances_dies(topic, start, tmp_path):
 @pytest.mark.slow
 def test_an_instance_that_freezes_past_its_session_redoes_its_work(topic, start, tmp_path):
     topic.send(SENT[:500])
-    frozen = start("a", "--checkpoint-every=3")
+    frozen = start("a", checkpoint_every=3)
     wait_until(topic.output, frozen)
     frozen.send_signal(signal.SIGSTOP)
     topic.send(SENT[500:1000])
