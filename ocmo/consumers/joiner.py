@@ -423,7 +423,8 @@ class LabelJoiner(Stateful):
     def _read_time(self, at: Any) -> tuple[float, str]:
         """As a consumer reads the time of a message."""
         if self._times is None:
-            self._times = TimeReader(None, self._time_unit, lambda doubt: self._health.log("unit", doubt))
+            health = self._health  # `PerKey` can never put aside a joiner that refers to itself.
+            self._times = TimeReader(None, self._time_unit, lambda doubt: health.log("unit", doubt))
         kind = NUMBER if isinstance(at, str) else read_time(at)[1]
         return self._times.one(at), kind
 

@@ -24,7 +24,8 @@ class PerKey(Stateful):
 
     Past `max_live`, the model used longest ago is put aside whole, compressed in a temporary file,
     and comes back on its next use. One that your code still refers to is never put aside, so hold the
-    model itself and not only a part of it, such as its rule. `ocmo.save` keeps all of them.
+    model itself and not only a part of it, such as its rule. Nor is one that refers to itself. `ocmo.save`
+    keeps all of them.
 
     It also has `in`, `len`, `del`, iteration over keys in order of first use, and `items()`.
 
@@ -86,7 +87,9 @@ class PerKey(Stateful):
         with self.lock:
             if key not in self._live:
                 self._make_room(key)
-            self._leaving.pop(key, None)
+            if self._leaving.pop(key, None) is None:
+                # Python 3.13.0 may collect the values of an object's first dict while `_leaving` holds it.
+                model.__dict__ = dict(vars(model))
             if key in self._shelf:
                 self._shelf.remove(key)
             self._keys[key] = None

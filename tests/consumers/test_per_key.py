@@ -1,4 +1,5 @@
 import collections
+import gc
 import json
 import pickle
 import zlib
@@ -6,13 +7,14 @@ import zlib
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from river import linear_model
+from river import base, linear_model
 
 import ocmo
 from ocmo import metrics, thresholds
 from ocmo.consumers import LabelJoiner, PerKey
 from tests.catalogue import dice
 from tests.helpers import linear_events, refused, state_of, train
+from tests.io import specimens
 
 EVENTS = linear_events(40)
 
@@ -71,6 +73,28 @@ def test_a_model_that_is_held_is_not_put_aside():
     del held
     assert [models[key].confusion.total for key in "bea"] == [0, 0, 40]
     assert models.stats()["live"] == 1
+
+
+@pytest.mark.parametrize("name", [name for name in specimens.untrained() if name != "PerKey"])
+def test_a_model_that_has_worked_is_put_aside(name):
+    models = PerKey(specimens.untrained()[name], max_live=1)
+    for key in "abc":
+        specimens.play(models[key], 0, 40)
+    assert models.stats() == {"keys": 3, "live": 1}
+
+
+class Circular(base.Base):
+    def __init__(self):
+        self.parts = []
+
+
+def test_a_model_that_refers_to_itself_stays_whole():
+    models = PerKey(Circular(), max_live=1)
+    for key in "ab":
+        models[key] = Circular()
+        models[key].parts.append(models[key])
+    gc.collect()
+    assert models["a"].parts == [models["a"]]
 
 
 def test_keys_start_from_the_template_as_it_was():
