@@ -4,6 +4,7 @@ import copy
 import datetime
 import json
 import pickle
+import warnings
 
 import lightgbm
 import numpy as np
@@ -169,6 +170,7 @@ def test_early_stopping_holds_in_a_reloaded_booster(library):
     ],
 )
 def test_the_boosters_options_hold_in_scores_and_reasons(model):
+    warnings.filterwarnings("ignore", ".*`booster=(dart|gblinear)` is deprecated")
     expected = model.fit(NUMBERS, Z).predict_proba(NUMBERS[:6])
     # A model file does not keep XGBoost's `missing`.
     for one in [model] if getattr(model, "missing", None) == 0 else [model, reloaded(model)]:
