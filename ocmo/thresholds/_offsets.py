@@ -3,6 +3,9 @@
 A score's distance from its segment's mean, and that mean, each have a slope (Mundlak, 1978). So a segment
 whose scores merely run high is corrected before it has many labels of its own. The variance of what is left
 between segments comes from the method of moments, less a margin for luck, so that alike ones get no offset.
+
+What all segments' evidence has in common is left out. It would move every score at once, behind the back of
+the rule that cuts them.
 """
 
 from __future__ import annotations
@@ -50,20 +53,23 @@ class Offsets:
     curvature: np.ndarray = field(default_factory=lambda: np.zeros((3, 3)))
     # The fields of each `_Segment`, as the plain list that is saved.
     by_segment: dict[str, list[float]] = field(default_factory=dict)
-    # Over the segments, the sums of squared evidence, of information, and of squared information.
-    sums: list[float] = field(default_factory=lambda: [0.0] * 3)
+    # Over the segments, the sums of squared evidence, of information, of squared information, of evidence,
+    # and of evidence times information.
+    sums: list[float] = field(default_factory=lambda: [0.0] * 5)
 
     def _level_and_offset(self, segment: str) -> tuple[float, float]:
         if segment not in self.by_segment or self.variance <= 0:
             return 0.0, 0.0
         known = _Segment(*self.by_segment[segment])
-        squares, information, spread = self.sums
+        squares, information, spread, evidence, products = self.sums
+        common = evidence / information if information > 0 else 0.0
+        squares += common * (common * spread - 2 * products)
         deviations = (known.mean - self.mean) / math.sqrt(self.variance)
         level = deviations * known.events / (known.events + _PRIOR_EVENTS)
         excess = squares - information - _LUCK * math.sqrt(2 * max(spread, 0.0))
         offset = 0.0
         if excess > 0 and spread > 0:
-            offset = known.evidence / (known.information + spread / excess)
+            offset = (known.evidence - common * known.information) / (known.information + spread / excess)
         return _clipped(level, _MOST_DEVIATIONS), _clipped(offset, _MOST_OFFSET)
 
     def shift(self, segment: str) -> float:
@@ -75,7 +81,9 @@ class Offsets:
         return (between * level + offset) * math.sqrt(self.variance) / max(slope, _LEAST_SLOPE)
 
     def _tally(self, known: _Segment, sign: float) -> None:
-        for position, term in enumerate([known.evidence**2, known.information, known.information**2]):
+        evidence, information = known.evidence, known.information
+        terms = evidence**2, information, information**2, evidence, evidence * information
+        for position, term in enumerate(terms):
             self.sums[position] += sign * term
 
     def _remove(self, segment: str) -> _Segment:
@@ -98,6 +106,8 @@ class Offsets:
             self._remove(next(iter(self.by_segment)))
 
     def learn(self, segment: str, score: float, positive: bool, w: float) -> None:
+        if self.variance <= 0 and score == self.mean:
+            self.labels = 0  # An untrained model gives all the same score, perhaps for a whole window.
         self.labels += 1
         rate = 1 / min(self.labels, _MEMORY)
         deviation = score - self.mean

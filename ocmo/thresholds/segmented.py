@@ -50,6 +50,7 @@ class Segmented(NestedRule):
     True
     """
 
+    state_version = 2
     transient = ("_offsets",)
     _part_names = ("rule",)
     feature = Setting(HASHABLE, mutable=False)
@@ -146,6 +147,13 @@ class Segmented(NestedRule):
     def restore_state(self, learned: Mapping[str, Any]) -> None:
         super().restore_state(learned)
         self._offsets = Offsets(**copy.deepcopy(learned["offsets"]))
+
+    @staticmethod
+    def upgrade_state(state: dict[str, Any], version: int) -> None:
+        """Version 2 leaves out the common evidence. It starts at 0, since the threshold allows for it."""
+        offsets = state["learned"]["offsets"]
+        products = sum(evidence * information for evidence, information, *_ in offsets["by_segment"].values())
+        state["learned"]["offsets"] = offsets | {"sums": [*offsets["sums"], 0.0, products]}
 
 
 def _name(value: Any) -> str:

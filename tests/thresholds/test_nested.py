@@ -192,6 +192,21 @@ def test_segments_cost_nothing_if_alike_and_recover_most_of_a_bias(count, spread
     assert ours > shared + 0.5 * (ideal - shared) - 0.005
 
 
+@pytest.mark.parametrize(
+    ("rows", "distort"),
+    [(slice(3000), lambda p: 0.5), (slice(4500, None), lambda p: expit(logit(p) - 3))],
+    ids=["an untrained first window", "scores that drop"],
+)
+def test_what_befalls_all_segments_shifts_none(rows, distort):
+    p, y = calibrated_scores(8000)
+    p[rows] = distort(p[rows])
+    frame = pd.DataFrame({"p": p, "shop": np.arange(len(p)) % 2, "y": y})
+    model = on_scores(rule=Segmented("shop"))
+    progressive(model, frame, target="y", delay=2000)
+    common = model.rule.threshold
+    assert [model.rule.threshold_of(shop) for shop in (0, 1)] == pytest.approx([common] * 2, rel=0.15)
+
+
 @pytest.mark.parametrize("make", RULES.values(), ids=RULES)
 def test_chunks_with_restarts_events_and_a_joiner_all_agree(make):
     frame, timing = table(1500), {"time": "at", "window": 3000}
