@@ -1,10 +1,6 @@
 """Speed and memory, as ratios to peers timed in the same run."""
 
 import math
-import os
-import shutil
-import subprocess
-import sys
 import tempfile
 import tracemalloc
 from pathlib import Path
@@ -16,7 +12,7 @@ from sklearn.linear_model import SGDClassifier
 
 import ocmo
 from benchmarks import datasets
-from benchmarks.common import best_of, print_table, run_parts, seconds
+from benchmarks.common import best_of, print_table, run_parts
 from ocmo import cpe, thresholds
 
 EVENTS = 20_000
@@ -224,44 +220,6 @@ def scaling(_folder):
     print_table("2,000,000 rcv1-shaped rows against 200,000", ["time", "memory of the model"], [row])
 
 
-def start_up(_folder):
-    programs = {
-        "river": "from river import linear_model; m = linear_model.LogisticRegression()",
-        "ocmo": "import ocmo; m = ocmo.ThresholdClassifier()",
-    }
-    with tempfile.TemporaryDirectory() as cache:
-        environment = {**os.environ, "NUMBA_CACHE_DIR": cache}
-        environment.pop("PYTHONDONTWRITEBYTECODE", None)
-
-        def start(name):
-            code = f"{programs[name]}; m.learn_one({{'a': 1.0}}, True); m.predict_one({{'a': 1.0}})"
-            return lambda: subprocess.run([sys.executable, "-c", code], env=environment, check=True)
-
-        predict = f"{programs['ocmo']}; m.predict_one({{'a': 1.0}})"
-        cold = seconds(lambda: subprocess.run([sys.executable, "-c", predict], env=environment, check=True))
-        shutil.rmtree(cache)
-        cold_with_learning = seconds(start("ocmo"))
-        compiled = len(list(Path(cache).rglob("*.nbc")))
-        warm = best_of(7, river=start("river"), ocmo=start("ocmo"))
-    row = (
-        f"{warm['ocmo']:.2f}",
-        f"{warm['ocmo'] / warm['river']:.2f}",
-        f"{cold:.1f}",
-        f"{cold_with_learning:.1f}",
-        f"{cold_with_learning / warm['river']:.1f}",
-        compiled,
-    )
-    header = [
-        "warm, s",
-        "against river",
-        "cold, to a prediction, s",
-        "cold, s",
-        "against river",
-        "kernels compiled",
-    ]
-    print_table("A new process, from import to one event learned and predicted", header, [row])
-
-
 if __name__ == "__main__":
     run_parts(
         __doc__,
@@ -271,6 +229,5 @@ if __name__ == "__main__":
             "bare": against_bare_loop,
             "vw": against_vowpal_wabbit,
             "scaling": scaling,
-            "start": start_up,
         },
     )
