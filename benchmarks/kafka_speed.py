@@ -1,5 +1,6 @@
 """The Kafka consumer on Apache Kafka: its speed beside two other Quix applications, and its commits."""
 
+import collections
 import contextlib
 import json
 import multiprocessing
@@ -27,6 +28,7 @@ from tests.helpers import linear_rows
 
 KEYS, FEATURES, EVENTS, ROUNDS = 200, 10, 300_000, 3
 WINDOW = 10 * KEYS
+COMMITS, EVENTS_A_COMMIT = 50, 100
 
 
 def fill(topic):
@@ -131,35 +133,41 @@ def speed(_folder):
 
 def commits(_folder):
     def row(pending):
-        X = linear_rows(pending + 1000)[0].round(3).tolist()
+        n_first = pending + 1000
+        X = linear_rows(n_first + COMMITS * EVENTS_A_COMMIT)[0].round(3).tolist()
         sent = [
             {"id": at, "key": "a", "at": at, "x": dict(zip("abcdef", x, strict=True))}
             for at, x in enumerate(X)
         ]
         joiner, stop = LabelJoiner(ocmo.ThresholdClassifier(), pending - 1, False), threading.Event()
         with contextlib.closing(Topic(broker.address)) as topic, tempfile.TemporaryDirectory() as folder:
-            options = {"group": topic.group, "state_dir": folder, "stop": stop, "checkpoint_every": 1}
+            options = {"group": topic.group, "state_dir": folder, "stop": stop, "checkpoint_every": 0.2}
             thread = threading.Thread(
                 target=consume_kafka, args=(joiner, topic.broker, topic.name), kwargs=options
             )
             thread.start()
-            topic.send(sent[:-100])
+            topic.send(sent[:n_first])
             wait_until(topic.is_committed)
             name = f"changelog__{topic.group}--{topic.name}--default"
-            settings = {"bootstrap.servers": topic.broker}
+            settings = {"bootstrap.servers": topic.broker, "fetch.wait.max.ms": 10}
+            sizes = []
             with contextlib.closing(LogReader(settings, "reader", name, range(PARTITIONS))) as log:
-                whole = sum(len(record) for record in log.records())
-                topic.send(sent[-100:])
-                wait_until(topic.is_committed)
-                stop.set()
-                thread.join()
-            with contextlib.closing(LogReader(settings, "reader", name, range(PARTITIONS))) as log:
-                return f"{pending:,}", f"{sum(len(record) for record in log.records()) - whole:,}"
+                collections.deque(log.records(), maxlen=0)
+                for first in range(n_first, len(sent), EVENTS_A_COMMIT):
+                    topic.send(sent[first : first + EVENTS_A_COMMIT])
+                    wait_until(topic.is_committed)
+                    time.sleep(0.1)  # For the reader's fetch.
+                    sizes.append(sum(map(len, log.records())))
+            stop.set()
+            thread.join()
+        return f"{pending:,}", *(
+            f"{figure(sizes):,.0f}" for figure in (statistics.median, statistics.mean, max)
+        )
 
     with kafka.running() as broker:
         print_table(
-            "A commit after 100 more events",
-            ["pending events", "bytes written"],
+            f"Bytes written by {COMMITS} commits, each of {EVENTS_A_COMMIT} more events",
+            ["pending events", "median", "mean", "most"],
             map(row, (1_000, 50_000, 500_000)),
         )
 
