@@ -68,7 +68,8 @@ class Service:
         if shared and self.starts.is_history:
             raise ValueError(
                 "--shared keeps ids under other names, so no label would find the events that wait in this "
-                "backfill: leave it out, and for one model backfill without --key and use --one-model"
+                "backfill: leave it out. For one model, backfill without --key, and then use "
+                "consume --one-model or send no keys"
             )
         if one_model and self.starts.keys and "" not in self.starts.keys:
             raise ValueError("--one-model cannot start from a model for each key: backfill without --key")
@@ -96,11 +97,13 @@ class Service:
         self.models = models
         self._resumed: set[str] = set()
 
-    def start_up(self, shared_by: str = "") -> None:
-        """`shared_by` is what a shared model is one for, if not for all."""
+    def start_up(self, shared_by: str = "", way_to_one: str = "use --one-model") -> None:
+        """`shared_by` is what a shared model is one for, if not for all; `way_to_one` goes in the log."""
         scope = "" if self.one_model else shared_by if self.shared else "key"
         if self.template.model.active_rule.needs_time and scope:
-            logger.warning("the budget applies to each %s on its own; --one-model has one for all", scope)
+            logger.warning(
+                "the budget applies to each %s on its own; for one over all, %s", scope, way_to_one
+            )
         self.starts.warm_up()
 
     # Messages.

@@ -42,7 +42,7 @@ def serve(
     desk = Desk(service, state_dir, checkpoint_every, max_live, allow_pickle)
     with _bound(host, port, tokens) as listener, contextlib.closing(desk):
         desk.open()
-        service.start_up()
+        service.start_up(way_to_one="send no keys, or use --shared")
         config = uvicorn.Config(
             application(desk, tokens),
             log_config=None,
