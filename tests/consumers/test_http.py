@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import json
 from unittest import mock
+from urllib.parse import quote
 
 import pytest
 from fastapi.testclient import TestClient
@@ -77,6 +78,13 @@ def test_a_list_gets_a_list_and_a_lookup_needs_its_key(tmp_path):
         assert "ocmo_events_total 2.0" in client.get("/metrics").text
         assert client.get("/health").json() == {"status": "ok"}
         assert set(client.get("/openapi.json").json()["paths"]) >= {"/events", "/labels", "/decisions/{id}"}
+
+
+def test_an_id_with_a_line_break_is_looked_up_as_itself(tmp_path):
+    ids = ["7", "7\n", "a\r\nb"]
+    with serving(tmp_path) as client:
+        client.post("/events", json=[{**EVENT, "id": id, "at": at} for at, id in enumerate(ids)])
+        assert [client.get(f"/decisions/{quote(id)}").json()["at"] for id in ids] == [0, 1, 2]
 
 
 def test_bad_input_names_its_cause_and_changes_nothing(tmp_path):

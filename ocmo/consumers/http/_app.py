@@ -9,6 +9,7 @@ from typing import Any
 import fastapi
 from fastapi import Request, Response
 from fastapi.routing import APIRoute
+from starlette.convertors import PathConvertor, register_url_convertor
 from starlette.requests import ClientDisconnect
 
 from ocmo import __version__
@@ -32,6 +33,15 @@ class _Route(APIRoute):
 
     def get_route_handler(self) -> Any:
         return self.endpoint if self.methods == {"POST"} else super().get_route_handler()
+
+
+class _AnyText(PathConvertor):
+    """Starlette's own stops at a line break, and so would take the id "7\\n" for "7"."""
+
+    regex = "(?s:.*)"
+
+
+register_url_convertor("ocmo_id", _AnyText())
 
 
 def application(desk: Desk, tokens: Tokens) -> fastapi.FastAPI:
@@ -72,7 +82,7 @@ def application(desk: Desk, tokens: Tokens) -> fastapi.FastAPI:
         tokens.admit_control(request.headers)
         return await answer(_requests.CONTROLS, request)
 
-    @app.get("/decisions/{id:path}", openapi_extra=_schemas.LOOKUP)
+    @app.get("/decisions/{id:ocmo_id}", openapi_extra=_schemas.LOOKUP)
     async def look_up(request: Request, id: str, key: str = "") -> Response:
         """A past decision, with the reasons that it had then, and as `y` the label that has come."""
         tokens.admit(request.headers)
