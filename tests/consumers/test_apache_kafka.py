@@ -217,7 +217,7 @@ def test_a_cluster_of_three_loses_the_leader_of_the_changelog(tmp_path):
         for stream in streams:
             stream.send(SENT[1000:])
         for stream in streams:
-            wait_until(stream.is_committed)
+            wait_until(stream.is_committed, seconds=400)  # That broker may have been a coordinator too.
             wait_until(lambda stream=stream: len(stream.output()) >= 1500)
             assert sorted(json.loads(decision)["id"] for decision in stream.output()) == list(range(1500))
         assert stored(by_key) == traffic.undisturbed(SENT)[1]

@@ -14,6 +14,8 @@ from confluent_kafka import Producer
 
 import ocmo
 from ocmo.consumers import LabelJoiner, PerKey, consume_kafka, load_kafka
+from ocmo.consumers.kafka._client import Interrupted
+from ocmo.consumers.kafka.by_partition import _quix
 from scripts.kafka import free_ports
 from tests.consumers import traffic
 from tests.consumers.broker import QUICK_FAILOVER, QUIET, Topic, running_broker
@@ -125,13 +127,14 @@ def consuming(topic, folder, **options):
         except Exception as error:
             traffic.thread_errors.append(error)
 
-    thread = threading.Thread(target=run)
+    thread = threading.Thread(target=run, daemon=True)
     thread.start()
     try:
         yield totals
     finally:
         stop.set()
-        thread.join()
+        thread.join(200)
+    assert not thread.is_alive(), "the consumer does not stop"
     wait_until(lambda: not traffic.thread_errors)
 
 
@@ -254,3 +257,17 @@ def test_the_latest_offset_is_honoured(topic, tmp_path):
     with consuming(topic, tmp_path, config=QUICK_FAILOVER | {"auto.offset.reset": "latest"}):
         wait_until(lambda: topic.send([{"id": next(ids), "key": "a", "x": {"a": 1}}]) or topic.output())
     assert min(json.loads(decision)["id"] for decision in topic.output()) >= 10_000
+
+
+def test_offsets_that_are_never_sent_interrupt_the_commit(monkeypatch):
+    monkeypatch.setattr(_quix, "TIMEOUT", 0.05)
+    answer = threading.Event()
+    with pytest.raises(Interrupted, match="coordinator has not answered"):
+        _quix._with_deadline(answer.wait)()
+    answer.set()
+    monkeypatch.undo()
+    sent = []
+    _quix._with_deadline(sent.append)("offsets")
+    assert sent == ["offsets"]
+    with pytest.raises(ValueError, match="refused"):
+        _quix._with_deadline(int)("refused")

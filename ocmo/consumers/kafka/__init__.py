@@ -198,5 +198,7 @@ def _run(job: Job) -> None:
                 raise ConnectionError(
                     f"Kafka failed {failures} times in a row, lastly with: {last}"
                 ) from error
-            logger.warning("the work since the last commit is redone, after: %s", error)
+            # Cleaning up after an interruption may fail too, which says less.
+            cause = next((one for one in causes_of(error) if isinstance(one, Interrupted)), error)
+            logger.warning("the work since the last commit is redone, after: %s", cause)
             job.stopping.wait(failures - 1)

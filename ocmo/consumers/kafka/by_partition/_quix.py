@@ -6,7 +6,10 @@ Only this file uses what Quix keeps private, which is why pyproject.toml allows 
 from __future__ import annotations
 
 import logging
+import queue
+import threading
 import time
+from collections.abc import Callable
 from typing import Any
 
 from confluent_kafka import IsolationLevel, TopicPartition
@@ -14,7 +17,7 @@ from confluent_kafka.admin import OffsetSpec
 from quixstreams import Application
 from quixstreams.models.topics import TopicAdmin, TopicConfig, TopicManager
 
-from ocmo.consumers.kafka._client import TIMEOUT, offset_reset, transaction_timeout
+from ocmo.consumers.kafka._client import TIMEOUT, Interrupted, offset_reset, transaction_timeout
 
 logger = logging.getLogger("ocmo.consumers")
 
@@ -65,6 +68,34 @@ def application(broker: str, group: str, config: dict[str, Any], **options: Any)
     return _StoppableApplication(broker, consumer_group=group, **defaults | options)
 
 
+def _with_deadline(send_offsets: Callable[..., None]) -> Callable[..., None]:
+    """librdkafka's call ignores its timeout, and may never return once the group's coordinator has died.
+
+    So it gets a thread that can be left behind. Its transaction is then never committed.
+    """
+
+    def call(*arguments: Any) -> None:
+        outcome: queue.SimpleQueue[Exception | None] = queue.SimpleQueue()
+
+        def send() -> None:
+            try:
+                send_offsets(*arguments)
+            except Exception as error:
+                outcome.put(error)
+            else:
+                outcome.put(None)
+
+        threading.Thread(target=send, daemon=True).start()
+        try:
+            failure = outcome.get(timeout=TIMEOUT)
+        except queue.Empty:
+            raise Interrupted(f"the group's coordinator has not answered for {TIMEOUT} seconds") from None
+        if failure is not None:
+            raise failure
+
+    return call
+
+
 class Insides:
     """What the sink needs of a running application."""
 
@@ -80,6 +111,8 @@ class Insides:
         manager.on_partition_assign = self._recover_everything
         self._poll_row = self.context.consumer.poll_row
         self.context.consumer.poll_row = self._poll_input
+        producer = self.context.producer._producer
+        producer.send_offsets_to_transaction = _with_deadline(producer.send_offsets_to_transaction)
 
     @property
     def consumer(self) -> Any:
